@@ -1,0 +1,1 @@
+target_sources(tw_core PRIVATE arena.c context.c map.c scalar.c shape.c status.c tensor.c text.c)

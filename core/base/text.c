@@ -1,0 +1,72 @@
+#include "core/base/text.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+void tw_text_append(tw_text *text, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+
+    if (length < 0 || !tw_arena_reserve(text->arena, &text->characters, &text->capacity,
+                                        text->length + (size_t)length + 1, 1)) {
+        text->failed = true;
+        return;
+    }
+    va_start(arguments, format);
+    vsnprintf(text->characters + text->length, (size_t)length + 1, format, arguments);
+    va_end(arguments);
+    text->length += (size_t)length;
+}
+
+void tw_text_append_item(tw_text *text, const char *item)
+{
+    tw_text_append(text, "%s%s", text->length > 0 ? ", " : "", item);
+}
+
+const char *tw_text_get(const tw_text *text)
+{
+    return text->characters ? text->characters : "";
+}
+
+static size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Levenshtein distance between the beginnings of two names. */
+static size_t edit_distance(const char *a, const char *b)
+{
+    enum {
+        COMPARED_LENGTH = 128
+    };
+    size_t a_length = strnlen(a, COMPARED_LENGTH);
+    size_t b_length = strnlen(b, COMPARED_LENGTH);
+
+    size_t row[COMPARED_LENGTH + 1];
+    for (size_t j = 0; j <= b_length; j++)
+        row[j] = j;
+    for (size_t i = 1; i <= a_length; i++) {
+        size_t diagonal = row[0];
+        row[0] = i;
+        for (size_t j = 1; j <= b_length; j++) {
+            bool same = tolower((unsigned char)a[i - 1]) == tolower((unsigned char)b[j - 1]);
+            size_t replaced = diagonal + (same ? 0 : 1);
+            diagonal = row[j];
+            row[j] = smaller(replaced, smaller(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[b_length];
+}
+
+void tw_suggestion_offer(tw_suggestion *suggestion, const char *name)
+{
+    size_t distance = edit_distance(suggestion->wanted, name);
+    if (!suggestion->nearest || distance < suggestion->distance) {
+        suggestion->nearest = name;
+        suggestion->distance = distance;
+    }
+}

@@ -1,0 +1,30 @@
+/* Building text piece by piece, and finding the name that a user probably meant. */
+#ifndef TW_BASE_TEXT_H
+#define TW_BASE_TEXT_H
+
+#include "core/base/arena.h"
+
+/* Start one as {.arena = arena}. Running out of memory is remembered, so check once at the end. */
+typedef struct tw_text {
+    tw_arena *arena;
+    char *characters;
+    size_t length, capacity;
+    bool failed;
+} tw_text;
+
+void tw_text_append(tw_text *text, const char *format, ...) TW_PRINTF(2, 3);
+/* Appends item to a list separated by commas. */
+void tw_text_append_item(tw_text *text, const char *item);
+/* The text so far; never NULL. */
+const char *tw_text_get(const tw_text *text);
+
+/* Start one as {.wanted = name}, and offer it each known name. */
+typedef struct tw_suggestion {
+    const char *wanted;
+    const char *nearest; /* borrowed; NULL until a name has been offered */
+    size_t distance;     /* in edits, ignoring letter case */
+} tw_suggestion;
+
+void tw_suggestion_offer(tw_suggestion *suggestion, const char *name);
+
+#endif

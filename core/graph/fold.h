@@ -1,0 +1,20 @@
+/* Computing values while the graph is being built, with the ops' evaluators. */
+#ifndef TW_GRAPH_FOLD_H
+#define TW_GRAPH_FOLD_H
+
+#include "core/graph/graph.h"
+
+/* Turns the outputs of a node that is not yet in the graph into constants, if its inputs are
+ * constants and the work is small. Returns whether it did. */
+bool tw_fold_node(tw_node *node);
+
+/* The dense, perhaps unaligned elements of a value that decides a shape or an attribute. They last
+ * as long as the graph. Inputs that the value depends on are marked as specialized. If it depends
+ * on a variable, or on an input without data, fails the graph and returns NULL; the error calls
+ * the value by role, such as "the shape". */
+const void *tw_value_resolve(tw_value *value, const char *role);
+
+/* Whether every element is one known number, as in a broadcast scalar constant. */
+bool tw_value_is_uniform(const tw_value *value, tw_scalar *out_element);
+
+#endif

@@ -1,0 +1,87 @@
+/* What an op is. One descriptor in ops/ defines each; no stage switches over ops. */
+#ifndef TW_GRAPH_OP_H
+#define TW_GRAPH_OP_H
+
+#include "core/graph/layout.h"
+
+typedef struct tw_graph tw_graph;
+typedef struct tw_node tw_node;
+typedef struct tw_value tw_value;
+
+typedef enum tw_op_level {
+    TW_PRIMITIVE, /* a kernel that has an evaluator */
+    TW_COMPOSITE, /* a kernel that has a decomposition */
+    TW_VIEW,      /* outputs are its one input under other strides; no provider sees it */
+    TW_ASSEMBLY,  /* its inputs are copied, in order, into regions of its one output */
+    TW_TRANSFER,  /* moves its input to another device */
+} tw_op_level;
+
+/* What a gradient rule is given. It builds ordinary nodes in the node's graph. */
+typedef struct tw_backward {
+    const tw_node *node;
+    /* For each output, or NULL where nothing flows back. At least one is set. */
+    tw_value *const *output_gradients;
+    /* For each input, whether its gradient is needed. Only floats are wanted. */
+    const bool *wanted;
+    /* For the rule to fill, with each input's type and shape. NULL stands for zero. */
+    tw_value **input_gradients;
+} tw_backward;
+
+/* What an evaluator is given. It must take any strides. */
+typedef struct tw_evaluation {
+    const tw_node_view *node;
+    void *const *operands; /* the inputs, then the outputs */
+    void *scratch;
+} tw_evaluation;
+
+static inline tw_strided tw_evaluation_input(const tw_evaluation *evaluation, size_t index)
+{
+    return (tw_strided){&evaluation->node->inputs[index], evaluation->operands[index]};
+}
+
+static inline tw_strided tw_evaluation_output(const tw_evaluation *evaluation, size_t index)
+{
+    const tw_node_view *node = evaluation->node;
+    return (tw_strided){&node->outputs[index], evaluation->operands[node->input_count + index]};
+}
+
+/* Part of a strided tensor: a layout that starts offset elements from the tensor's address. */
+typedef struct tw_region {
+    tw_layout layout;
+    int64_t offset;
+} tw_region;
+
+typedef struct tw_op {
+    const char *name; /* for kernels, the TW_OP_ name */
+    tw_op_level level;
+
+    /* Checks the inputs and attributes. Declares each output with tw_node_add_output, or reports
+     * the mismatch with tw_graph_fail. */
+    void (*infer)(tw_node *node);
+
+    /* NULL if the op has no float input or output, or if backward_only or stops_gradient is set. */
+    void (*gradient)(const tw_backward *backward);
+    bool backward_only;  /* appears only in gradients and updates, which are not differentiated */
+    bool stops_gradient; /* its outputs count as constants */
+
+    /* Whether an output may replace an input, as provider_ops.h says. The planner checks that
+     * their strides and element sizes agree. NULL means never. */
+    bool (*may_overwrite)(const tw_node *node, size_t input, size_t output);
+
+    /* Primitives. Evaluators accumulate in double, favour clarity, and allow may_overwrite. */
+    void (*evaluate)(const tw_evaluation *evaluation);
+    size_t (*scratch_bytes)(const tw_node_view *node); /* NULL means none */
+
+    /* Composites. Builds the node's outputs from simpler ops, in the accumulation type. inputs
+     * stand for the node's own and may belong to another graph, which is the one to build in. */
+    void (*decompose)(const tw_node *node, tw_value *const *inputs, tw_value **outputs);
+
+    /* Views. Finds an output within the input. False if these strides cannot express it, which
+     * dense ones always can. */
+    bool (*view)(const tw_node *node, size_t output, const tw_layout *input, tw_region *out_region);
+
+    /* Assemblies. Finds the part of the output that an input fills. */
+    tw_region (*destination)(const tw_node *node, size_t input, const tw_layout *output);
+} tw_op;
+
+#endif

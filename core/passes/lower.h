@@ -1,0 +1,53 @@
+/* From ONNX nodes to primitives and composites, for one set of input shapes. No later stage knows
+ * about ONNX ops or opsets. */
+#ifndef TW_PASSES_LOWER_H
+#define TW_PASSES_LOWER_H
+
+#include "core/graph/graph.h"
+#include "core/onnx/model.h"
+
+typedef struct tw_lower_request {
+    const tw_model *model;
+    /* If set, dropout and batch norm are each in the mode that the file gives them, and batch norm
+     * assigns its running statistics where they are variables. Otherwise all are in evaluation
+     * mode. */
+    bool training;
+    /* For each of model->inputs. NULL for one that the wanted outputs do not need. */
+    tw_value *const *inputs;
+    /* For each of model->initializers, a variable or a constant. NULL if its type is unsupported.
+     */
+    tw_value *const *initializers;
+    tw_value *random_key; /* an i64 scalar that differs from step to step */
+    /* For each of model->outputs. Nodes that no wanted output needs are passed over. */
+    const bool *wanted_outputs;
+} tw_lower_request;
+
+/* Builds in graph, and sets the wanted entries of out_outputs. An error names the node. If nodes
+ * turn out to be unsupported for these types or shapes, the error names all that were reached. */
+TW_MUST_USE tw_status tw_lower(const tw_lower_request *request, tw_graph *graph,
+                               tw_value **out_outputs);
+
+typedef struct tw_unsupported_node {
+    const char *name; /* the node's, or else its first output's */
+    const char *op;   /* with its domain, unless that is the default */
+    const char *reason;
+} tw_unsupported_node;
+
+typedef TW_VECTOR(tw_unsupported_node) tw_unsupported_nodes;
+
+/* Lists, in arena, every node that cannot be lowered whatever the shapes are. */
+TW_MUST_USE tw_status tw_find_unsupported(const tw_model *model, tw_arena *arena,
+                                          tw_unsupported_nodes *out_nodes);
+/* Fails with one TW_UNSUPPORTED error that names all of those nodes. */
+TW_MUST_USE tw_status tw_require_supported(const tw_model *model);
+
+typedef enum tw_operand_role {
+    TW_OPERAND_DATA,      /* may be a parameter */
+    TW_OPERAND_SETTING,   /* configures the op, like a dropout ratio or the scales of Resize */
+    TW_OPERAND_STATISTIC, /* a running statistic, which training updates without a gradient */
+} tw_operand_role;
+
+/* What a node does with one of its inputs. */
+tw_operand_role tw_onnx_operand_role(const Onnx__NodeProto *node, size_t input);
+
+#endif

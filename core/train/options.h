@@ -1,0 +1,63 @@
+/* The values of the options, as typed fields. option_table.c declares each option once. */
+#ifndef TW_TRAIN_OPTIONS_H
+#define TW_TRAIN_OPTIONS_H
+
+#include "core/base/arena.h"
+
+/* A choice is stored as its position in the table's list of choices, or as this when left out. */
+#define TW_NO_CHOICE (-1)
+/* An integer that has no default and was left out. */
+#define TW_NO_INTEGER INT64_MIN
+
+typedef enum tw_loss_kind {
+    TW_LOSS_IN_GRAPH = TW_NO_CHOICE,
+    TW_LOSS_CROSS_ENTROPY,
+    TW_LOSS_NLL,
+    TW_LOSS_MSE,
+    TW_LOSS_L1,
+    TW_LOSS_BCE,
+} tw_loss_kind;
+
+typedef enum tw_optimizer_kind {
+    TW_SGD,
+    TW_ADAM,
+    TW_ADAMW,
+} tw_optimizer_kind;
+
+typedef TW_VECTOR(const char *) tw_text_list;
+
+/* Text that was left out is NULL. */
+typedef struct tw_settings {
+    tw_text_list train_data, test_data, input;
+    const char *normalize;
+
+    int loss; /* a tw_loss_kind */
+    int64_t class_axis;
+
+    int optimizer; /* a tw_optimizer_kind */
+    double learning_rate, weight_decay;
+    double momentum;
+    bool nesterov;
+    double beta1, beta2, epsilon;
+
+    int64_t batch_size, eval_batch_size;
+    int64_t epochs, steps;
+    int64_t seed;
+    bool shuffle;
+
+    const char *device;
+    bool strict_placement;
+    int64_t threads;
+
+    const char *save_model, *log_csv, *output_dir, *config;
+    bool json, quiet;
+} tw_settings;
+
+const tw_settings *tw_options_settings(const tw_options *options);
+
+/* A copy in context of options, or of the defaults if options is NULL. Fails if options contradict
+ * each other, as momentum does with Adam. */
+TW_MUST_USE tw_status tw_options_snapshot(tw_context *context, const tw_options *options,
+                                          tw_options **out_options);
+
+#endif

@@ -1,0 +1,258 @@
+/* Trainwright trains ONNX models. This is the whole interface for applications.
+ *
+ * Errors.   A function that can fail returns a tw_status: NULL on success, otherwise an error that
+ *           the caller destroys. After a failure, handles in out_ parameters are NULL. The library
+ *           never aborts, exits or prints.
+ * Handles.  Every destroy function accepts NULL. A handle keeps alive whatever it needs of others,
+ *           so handles may be destroyed in any order.
+ * Threads.  A handle serves one thread at a time, except that contexts, models and data sets may be
+ *           shared once they are set up. Trainers are independent of one another.
+ * Structs.  The library's structs grow by appending, so they are only ever passed by pointer. */
+#ifndef TRAINWRIGHT_TRAINWRIGHT_H
+#define TRAINWRIGHT_TRAINWRIGHT_H
+
+#include <trainwright/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The library's version, as "major.minor.patch". */
+TW_EXPORT const char *tw_version(void);
+
+/* A short name such as "f32", or "unknown". */
+TW_EXPORT const char *tw_dtype_name(tw_dtype dtype);
+
+/* ---- Status ---- */
+
+typedef struct tw_error *tw_status;
+
+TW_EXPORT tw_code tw_status_code(tw_status status);
+/* Names the file, node or option at fault. Valid until the status is destroyed; "" for NULL. */
+TW_EXPORT const char *tw_status_message(tw_status status);
+TW_EXPORT void tw_status_destroy(tw_status status);
+
+/* ---- Context: where host memory comes from and where notices go ---- */
+
+typedef struct tw_context tw_context;
+
+/* Both functions follow malloc and free, and must be thread-safe if the context is shared. */
+typedef struct tw_allocator {
+    size_t struct_size; /* sizeof(tw_allocator) */
+    void *user_data;
+    void *(*allocate)(void *user_data, size_t bytes);
+    void (*deallocate)(void *user_data, void *memory);
+} tw_allocator;
+
+typedef enum tw_log_level {
+    TW_LOG_NOTICE = 0,  /* a decision taken on the user's behalf */
+    TW_LOG_WARNING = 1, /* training goes on, but probably not as intended */
+} tw_log_level;
+
+typedef void (*tw_log_handler)(void *user_data, tw_log_level level, const char *message);
+
+/* Copies allocator; NULL selects malloc. */
+TW_EXPORT TW_MUST_USE tw_status tw_context_create(const tw_allocator *allocator,
+                                                  tw_context **out_context);
+TW_EXPORT void tw_context_destroy(tw_context *context);
+/* Without a handler, notices and warnings are dropped. */
+TW_EXPORT void tw_context_set_log_handler(tw_context *context, tw_log_handler handler,
+                                          void *user_data);
+
+/* ---- Options (docs/options.md) ---- */
+
+typedef struct tw_options tw_options;
+
+typedef enum tw_option_type {
+    TW_OPTION_FLAG = 0, /* "true" or "false" */
+    TW_OPTION_INTEGER = 1,
+    TW_OPTION_REAL = 2,
+    TW_OPTION_TEXT = 3,
+    TW_OPTION_CHOICE = 4,
+    TW_OPTION_LIST = 5, /* text; each use adds an item */
+} tw_option_type;
+
+/* The commands that an option bears on, as bits. */
+typedef enum tw_command {
+    TW_COMMAND_TRAIN = 1,
+    TW_COMMAND_EVAL = 2,
+    TW_COMMAND_RUN = 4,
+    TW_COMMAND_INSPECT = 8,
+    TW_COMMAND_DEVICES = 16,
+} tw_command;
+
+/* One row of the option table. */
+typedef struct tw_option_info {
+    const char *name;
+    const char *group; /* a heading for help and reference pages */
+    const char *help;
+    const char *value_name;     /* such as "FILE"; NULL for a flag */
+    const char *default_value;  /* NULL where leaving the option out has a meaning of its own */
+    const char *const *choices; /* ends with NULL; NULL unless type is TW_OPTION_CHOICE */
+    double minimum, maximum;    /* of a number; inclusive */
+    tw_option_type type;
+    uint32_t commands; /* tw_command bits */
+} tw_option_info;
+
+TW_EXPORT size_t tw_option_count(void);
+/* NULL past the end. */
+TW_EXPORT const tw_option_info *tw_option_at(size_t index);
+/* Names may use _ for -. The error for an unknown name suggests the nearest. */
+TW_EXPORT TW_MUST_USE tw_status tw_option_find(const char *name, const tw_option_info **out_info);
+
+TW_EXPORT TW_MUST_USE tw_status tw_options_create(tw_context *context, tw_options **out_options);
+TW_EXPORT void tw_options_destroy(tw_options *options);
+/* Parses value as the command line would, whatever the locale. A failure changes nothing. */
+TW_EXPORT TW_MUST_USE tw_status tw_options_set(tw_options *options, const char *name,
+                                               const char *value);
+/* Sets the options in a file that holds one JSON object. A failure changes nothing. */
+TW_EXPORT TW_MUST_USE tw_status tw_options_load(tw_options *options, const char *path);
+/* The index-th item of a list, or for index 0 the value or default of any other option. NULL where
+ * there is none. Valid until the options are destroyed. */
+TW_EXPORT const char *tw_options_get(const tw_options *options, const char *name, size_t index);
+
+/* ---- Tensors and batches ---- */
+
+/* A named, dense, row-major array in host memory, or the description of one. A tensor belongs to
+ * the batch or model that returned it. */
+typedef struct tw_tensor tw_tensor;
+
+/* In a description: a size or rank that the model leaves open. */
+#define TW_FREE (-1)
+
+TW_EXPORT const char *tw_tensor_name(const tw_tensor *tensor);
+TW_EXPORT tw_dtype tw_tensor_dtype(const tw_tensor *tensor);
+TW_EXPORT int tw_tensor_rank(const tw_tensor *tensor);
+TW_EXPORT const int64_t *tw_tensor_dims(const tw_tensor *tensor);
+/* NULL in a description. */
+TW_EXPORT const void *tw_tensor_data(const tw_tensor *tensor);
+/* Writes a .npy file. An existing file is replaced only by a complete one. */
+TW_EXPORT TW_MUST_USE tw_status tw_tensor_save(tw_context *context, const tw_tensor *tensor,
+                                               const char *path);
+
+/* Tensors by name: the inputs or outputs of one step. */
+typedef struct tw_batch tw_batch;
+
+TW_EXPORT TW_MUST_USE tw_status tw_batch_create(tw_context *context, tw_batch **out_batch);
+TW_EXPORT void tw_batch_destroy(tw_batch *batch);
+/* Adds or replaces a tensor. Copies name and dims, and borrows data while the batch is in use. */
+TW_EXPORT TW_MUST_USE tw_status tw_batch_set(tw_batch *batch, const char *name, tw_dtype dtype,
+                                             int rank, const int64_t *dims, const void *data);
+TW_EXPORT size_t tw_batch_count(const tw_batch *batch);
+/* In the order of first insertion. Both return NULL where there is no such tensor. */
+TW_EXPORT const tw_tensor *tw_batch_at(const tw_batch *batch, size_t index);
+TW_EXPORT const tw_tensor *tw_batch_find(const tw_batch *batch, const char *name);
+
+/* ---- Data sets (docs/data.md) ---- */
+
+/* Named arrays from files. */
+typedef struct tw_dataset tw_dataset;
+
+TW_EXPORT TW_MUST_USE tw_status tw_dataset_create(tw_context *context, tw_dataset **out_dataset);
+TW_EXPORT void tw_dataset_destroy(tw_dataset *dataset);
+/* Adds "FILE.npz", or "NAME=FILE" for a .npy or IDX file. A failure changes nothing. */
+TW_EXPORT TW_MUST_USE tw_status tw_dataset_add(tw_dataset *dataset, const char *source);
+
+/* ---- Models ---- */
+
+/* An ONNX model as it was read. Training never changes it. */
+typedef struct tw_model tw_model;
+
+TW_EXPORT TW_MUST_USE tw_status tw_model_load(tw_context *context, const char *path,
+                                              tw_model **out_model);
+/* Copies what it needs of bytes. */
+TW_EXPORT TW_MUST_USE tw_status tw_model_load_memory(tw_context *context, const void *bytes,
+                                                     size_t size, tw_model **out_model);
+TW_EXPORT void tw_model_destroy(tw_model *model);
+/* Descriptions of the inputs that have no initializer, and of the outputs. NULL past the end. */
+TW_EXPORT const tw_tensor *tw_model_input(const tw_model *model, size_t index);
+TW_EXPORT const tw_tensor *tw_model_output(const tw_model *model, size_t index);
+
+/* ---- Training ---- */
+
+/* One copy of a model's weights and optimizer state, on the chosen devices. */
+typedef struct tw_trainer tw_trainer;
+
+typedef struct tw_metrics {
+    int64_t examples;
+    double loss;
+    double accuracy; /* from 0 to 1; NaN unless the attached loss makes the model a classifier */
+} tw_metrics;
+
+typedef enum tw_event {
+    TW_EVENT_UPDATE = 0,    /* the weights were updated */
+    TW_EVENT_EPOCH_END = 1, /* an epoch, or the last part of one, ended and was tested */
+} tw_event;
+
+typedef struct tw_progress {
+    tw_event event;              /* ignore those that you do not know */
+    int64_t step, total_steps;   /* updates made so far, and when training will stop */
+    int64_t epoch, total_epochs; /* from 1 */
+    int64_t examples;            /* in the update, or in the epoch */
+    double loss;                 /* before the update, or the epoch's mean */
+    double learning_rate;
+    double seconds;         /* wall time of the update, or of the epoch without its test */
+    const tw_metrics *test; /* at an epoch's end if there is test data, otherwise NULL */
+} tw_progress;
+
+/* Returns false to stop. */
+typedef bool (*tw_progress_handler)(void *user_data, const tw_progress *progress);
+
+/* Copies options; NULL selects the defaults. Fails if a device cannot be opened, or if the model
+ * has unsupported nodes, all of which the error names. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_create(tw_model *model, const tw_options *options,
+                                                  tw_trainer **out_trainer);
+TW_EXPORT void tw_trainer_destroy(tw_trainer *trainer);
+
+/* One update. The batch holds the model's inputs, and "label" if a loss is attached. The first
+ * batch of each shape is planned; later ones allocate nothing. Bad data leaves the weights as they
+ * were. out_loss may be NULL. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_step(tw_trainer *trainer, const tw_batch *batch,
+                                                double *out_loss);
+/* Applies from the next update on, and plans nothing anew. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_set_learning_rate(tw_trainer *trainer, double rate);
+
+/* Trains for the epochs or steps in the options, counted from the trainer's first update. Tests
+ * after each epoch, and writes the files that log-csv and save-model name, having checked first
+ * that it can. If handler stops it, the model is still saved and the status is TW_CANCELLED.
+ * test_data and handler may be NULL. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_fit(tw_trainer *trainer, const tw_dataset *train_data,
+                                               const tw_dataset *test_data,
+                                               tw_progress_handler handler, void *user_data);
+
+/* Measures every example once, in evaluation mode. The metrics belong to the trainer and last until
+ * its next call. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_evaluate(tw_trainer *trainer, const tw_dataset *data,
+                                                    const tw_metrics **out_metrics);
+
+/* One forward pass in evaluation mode. The outputs, in the model's order, belong to the trainer and
+ * last until its next call. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_run(tw_trainer *trainer, const tw_batch *inputs,
+                                               const tw_batch **out_outputs);
+/* The same, with each array of data taken whole as the input of its name. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_run_dataset(tw_trainer *trainer, const tw_dataset *data,
+                                                       const tw_batch **out_outputs);
+
+/* Writes the original model with the trained values, set for inference. An existing file is
+ * replaced only by a complete one. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_save_model(tw_trainer *trainer, const char *path);
+
+/* ---- Reports, as JSON (docs/command-line.md) ---- */
+
+typedef struct tw_report tw_report;
+
+/* What training the model with these options would do. Unsupported nodes are listed in the report
+ * and are no failure. options may be NULL. */
+TW_EXPORT TW_MUST_USE tw_status tw_report_model(tw_model *model, const tw_options *options,
+                                                tw_report **out_report);
+/* The providers that were found, their devices, and why any is unavailable. */
+TW_EXPORT TW_MUST_USE tw_status tw_report_devices(tw_context *context, tw_report **out_report);
+/* Valid until the report is destroyed. */
+TW_EXPORT const char *tw_report_json(const tw_report *report);
+TW_EXPORT void tw_report_destroy(tw_report *report);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,3 @@
+add_subdirectory(primitives)
+add_subdirectory(composites)
+add_subdirectory(onnx)

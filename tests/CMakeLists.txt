@@ -1,0 +1,20 @@
+pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
+
+add_library(tw_test_support STATIC support/suite.c)
+target_link_libraries(tw_test_support PUBLIC tw_core PkgConfig::CHECK)
+target_compile_definitions(tw_test_support PUBLIC
+    TW_TEST_PLUGIN_FOLDER="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}"
+    TW_TEST_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
+
+# tw_add_suite(NAME [SOURCES...]) builds test_NAME.c, with any further sources, as one CTest test.
+function(tw_add_suite name)
+    add_executable(test_${name} test_${name}.c ${ARGN})
+    target_link_libraries(test_${name} PRIVATE tw_test_support)
+    set_target_properties(test_${name} PROPERTIES
+        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+    add_test(NAME ${name} COMMAND test_${name})
+endfunction()
+
+foreach(area base compiler ops lowering onnx cpu data options train)
+    add_subdirectory(${area})
+endforeach()

@@ -1,0 +1,40 @@
+/* Building small graphs, running them through the whole compiler, and comparing the results. All
+ * that these functions return lasts until the end of the test. */
+#ifndef TW_TESTS_GRAPHS_H
+#define TW_TESTS_GRAPHS_H
+
+#include "core/base/tensor.h"
+#include "ops/ops.h"
+#include "tests/support/suite.h"
+
+/* The caller destroys it. */
+tw_graph *tw_test_graph(void);
+
+/* An input that holds these numbers, cast to dtype. */
+tw_value *tw_test_input(tw_graph *graph, tw_dtype dtype, tw_shape shape, const double *elements);
+/* An input of uniform numbers from low to high, both included if dtype is no float. */
+tw_value *tw_test_random_input(tw_graph *graph, tw_test_random *random, tw_dtype dtype,
+                               tw_shape shape, double low, double high);
+
+/* Runs the graph on its inputs' data with every node on one device, such as "cpu". Gives a tensor
+ * for each of the graph's results. Fails if the graph has failed, or if a check of the data does.
+ */
+TW_MUST_USE tw_status tw_test_try_run(tw_graph *graph, const char *device,
+                                      const tw_tensor **out_results);
+const tw_tensor *tw_test_run(tw_graph *graph, const char *device);
+
+/* How many launches of an op the last run made: 0 shows that a composite was decomposed. */
+size_t tw_test_launch_count(const char *op);
+
+/* Asserts equal types and shapes, and |actual - expected| <= tolerance * (1 + |expected|) for each
+ * element. Integers and infinities must be equal, and any NaN on either side fails. */
+void tw_test_assert_close(const tw_tensor *actual, const tw_tensor *expected, double tolerance);
+/* The same against numbers. */
+void tw_test_assert_elements(const tw_tensor *actual, const double *expected, size_t count,
+                             double tolerance);
+
+/* Asserts that the gradient of a random weighting of output, with respect to each f64 input of its
+ * graph, matches central differences on the reference device. Adds results to the graph. */
+void tw_test_assert_gradients(tw_value *output);
+
+#endif
