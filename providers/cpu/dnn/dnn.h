@@ -1,0 +1,16 @@
+/* The kernels that oneDNN and OpenBLAS carry out. */
+#ifndef TW_CPU_DNN_DNN_H
+#define TW_CPU_DNN_DNN_H
+
+#include "device.h"
+
+/* The libraries' state for one device. */
+typedef struct tw_dnn tw_dnn;
+
+tw_code tw_dnn_create(int threads, tw_dnn **out_dnn, tw_message *out_error);
+/* Accepts NULL. */
+void tw_dnn_destroy(tw_dnn *dnn);
+/* Such as "oneDNN 2.6.3, OpenBLAS 0.3.21". */
+void tw_dnn_describe(tw_message *out_libraries);
+
+#endif
