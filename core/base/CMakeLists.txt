@@ -1,1 +1,2 @@
-target_sources(tw_core PRIVATE arena.c context.c map.c scalar.c shape.c status.c tensor.c text.c)
+target_sources(tw_core PRIVATE
+    arena.c context.c file.c map.c scalar.c shape.c status.c tensor.c text.c)
