@@ -1,0 +1,146 @@
+/* The CPU provider's table: one device, whose memory is the host's. */
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "dnn/dnn.h"
+#include "kernels.h"
+
+#define ISA_VARIABLE "TRAINWRIGHT_CPU_ISA"
+
+static const char *const isa_names[] = {
+    [TW_CPU_BASELINE] = "baseline",
+    [TW_CPU_AVX2] = "avx2",
+    [TW_CPU_AVX512] = "avx512",
+};
+
+static tw_cpu_isa processor_isa(void)
+{
+#ifdef __x86_64__
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+        return TW_CPU_BASELINE;
+    bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    return has_avx512 ? TW_CPU_AVX512 : TW_CPU_AVX2;
+#else
+    return TW_CPU_BASELINE;
+#endif
+}
+
+/* The best that the processor has and the environment allows. */
+static tw_code choose_isa(tw_cpu_isa *out_isa, tw_message *out_error)
+{
+    *out_isa = processor_isa();
+    const char *cap = getenv(ISA_VARIABLE);
+    if (!cap || !*cap)
+        return TW_OK;
+
+    for (tw_cpu_isa isa = TW_CPU_BASELINE; isa <= TW_CPU_AVX512; isa++) {
+        if (strcmp(cap, isa_names[isa]) == 0) {
+            if (isa < *out_isa)
+                *out_isa = isa;
+            return TW_OK;
+        }
+    }
+    return tw_cpu_fail(out_error, TW_INVALID_ARGUMENT,
+                       ISA_VARIABLE " is '%s'; expected baseline, avx2 or avx512", cap);
+}
+
+static tw_code probe(size_t *out_device_count, tw_message *out_detail)
+{
+    *out_device_count = 1;
+    tw_dnn_describe(out_detail);
+    return TW_OK;
+}
+
+static void describe_device(size_t index, tw_message *out_description)
+{
+    (void)index;
+    tw_cpu_isa isa;
+    if (choose_isa(&isa, out_description) != TW_OK)
+        return;
+    int threads = omp_get_max_threads();
+    (void)snprintf(out_description->text, sizeof out_description->text,
+                   "host processor, %d thread%s, %s vector code", threads, threads == 1 ? "" : "s",
+                   isa_names[isa]);
+}
+
+static void close_device(tw_device *device)
+{
+    if (!device)
+        return;
+    tw_dnn_destroy(device->dnn);
+    free(device);
+}
+
+static tw_code open_device(size_t index, const tw_device_config *config, tw_device **out_device,
+                           tw_message *out_error)
+{
+    *out_device = NULL;
+    if (index != 0)
+        return tw_cpu_fail(out_error, TW_NOT_FOUND, "there is no CPU device %zu; expected 0",
+                           index);
+    tw_device *device = calloc(1, sizeof *device);
+    if (!device)
+        return tw_cpu_fail(out_error, TW_OUT_OF_MEMORY, "out of memory for the CPU device");
+
+    device->threads = config->threads > 0 ? config->threads : omp_get_max_threads();
+    tw_code code = choose_isa(&device->isa, out_error);
+    if (code == TW_OK)
+        code = tw_dnn_create(device->threads, &device->dnn, out_error);
+    if (code == TW_OK)
+        *out_device = device;
+    else
+        close_device(device);
+    return code;
+}
+
+static tw_code allocate(tw_device *device, size_t bytes, void **out_memory, tw_message *out_error)
+{
+    (void)device;
+    if (posix_memalign(out_memory, TW_DEVICE_ALIGNMENT, bytes) == 0)
+        return TW_OK;
+    *out_memory = NULL;
+    return tw_cpu_fail(out_error, TW_OUT_OF_MEMORY, "cannot allocate %zu bytes of host memory",
+                       bytes);
+}
+
+static void deallocate(tw_device *device, void *memory)
+{
+    (void)device;
+    free(memory);
+}
+
+static tw_code transfer(tw_device *device, void *target, const void *source, size_t bytes,
+                        tw_stream *stream, tw_message *out_error)
+{
+    (void)device, (void)stream, (void)out_error;
+    if (bytes > 0)
+        memcpy(target, source, bytes);
+    return TW_OK;
+}
+
+static const tw_kernel_def *const kernels[] = {
+    &tw_cpu_copy,
+};
+
+const tw_provider *tw_provider_entry(void)
+{
+    static const tw_provider provider = {
+        .struct_size = sizeof provider,
+        .abi_major = TW_PROVIDER_ABI_MAJOR,
+        .name = "cpu",
+        .probe = probe,
+        .describe_device = describe_device,
+        .open_device = open_device,
+        .close_device = close_device,
+        .allocate = allocate,
+        .deallocate = deallocate,
+        .upload = transfer,
+        .download = transfer,
+        .kernels = kernels,
+        .kernel_count = sizeof kernels / sizeof kernels[0],
+    };
+    return &provider;
+}
