@@ -22,13 +22,13 @@ typedef struct tw_loader_config {
 
 typedef struct tw_loader tw_loader;
 
-/* Checks the text of the normalize option. */
+/* Checks the text of the normalize option, which may be NULL. */
 TW_MUST_USE tw_status tw_normalization_check(const char *text);
 
 /* Matches arrays to feeds. Axis 0 of each counts examples, whatever size the description gives it.
  * Fails, naming the file and the array, if one is missing, does not fit, or differs from the others
- * in length, or if there are no examples. Unused arrays get a notice. Borrows dataset and the
- * feeds' names. */
+ * in length, if an integer is out of its feed's range, or if there are no examples. Unused arrays
+ * get a notice. Borrows context and dataset. */
 TW_MUST_USE tw_status tw_loader_create(tw_context *context, const tw_dataset *dataset,
                                        const tw_loader_config *config, tw_loader **out_loader);
 /* The same, but each array is one whole tensor, which tw_loader_whole returns. */
@@ -42,7 +42,8 @@ int64_t tw_loader_example_count(const tw_loader *loader);
 const char *tw_loader_source(const tw_loader *loader, size_t feed);
 
 /* The numbered examples, with tensors in the order of the feeds. The batch belongs to the loader
- * and lasts until its next call. Allocates only when count is the largest so far. */
+ * and lasts until its next call; its data is aligned to 64 bytes. Allocates only when count is the
+ * largest so far for a feed. */
 TW_MUST_USE tw_status tw_loader_gather(tw_loader *loader, const int64_t *examples, int64_t count,
                                        const tw_batch **out_batch);
 TW_MUST_USE tw_status tw_loader_whole(tw_loader *loader, const tw_batch **out_batch);

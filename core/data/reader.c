@@ -1,0 +1,116 @@
+#include "core/data/reader.h"
+
+#include <string.h>
+
+enum {
+    LARGEST_PIECE_BYTES = 1 << 30, /* zlib counts in 32 bits */
+    SMALL_BUFFER_BYTES = 1 << 16,
+    GROWTH_FACTOR = 8
+};
+
+static tw_status cut_short(const char *part, size_t found, size_t expected)
+{
+    return tw_fail(TW_INVALID_DATA, "the %s is cut short: found %zu bytes, expected %zu", part,
+                   found, expected);
+}
+
+static const unsigned char *advance(tw_reader *reader, size_t size)
+{
+    const unsigned char *start = reader->next;
+    reader->next += size;
+    reader->size -= size;
+    return start;
+}
+
+tw_status tw_reader_read_some(tw_reader *reader, void *buffer, size_t size, size_t *out_count)
+{
+    if (!reader->decompress) {
+        *out_count = size < reader->size ? size : reader->size;
+        memcpy(buffer, advance(reader, *out_count), *out_count);
+        return NULL;
+    }
+
+    *out_count = 0;
+    while (*out_count < size) {
+        size_t wanted = size - *out_count;
+        uint32_t piece = wanted < LARGEST_PIECE_BYTES ? (uint32_t)wanted : LARGEST_PIECE_BYTES;
+        size_t count = 0;
+        TW_TRY(reader->decompress(reader->decompressor, (unsigned char *)buffer + *out_count, piece,
+                                  &count));
+        if (count == 0)
+            break;
+        *out_count += count;
+    }
+    return NULL;
+}
+
+tw_status tw_reader_read(tw_reader *reader, const char *part, void *buffer, size_t size)
+{
+    size_t count;
+    TW_TRY(tw_reader_read_some(reader, buffer, size, &count));
+    return count < size ? cut_short(part, count, size) : NULL;
+}
+
+/* A buffer is at most GROWTH_FACTOR times the bytes known to exist. Sizes are counted down from the
+ * claim, so that the last copy is a small fraction of the whole. */
+static size_t next_capacity(const tw_reader *reader, size_t filled, size_t claimed)
+{
+    size_t known = filled > reader->size ? filled : reader->size;
+    size_t capacity = claimed;
+    while (capacity > SMALL_BUFFER_BYTES && capacity / GROWTH_FACTOR > known)
+        capacity /= GROWTH_FACTOR;
+    return capacity;
+}
+
+/* The caller frees *buffer, even after a failure. */
+static tw_status decompress_growing(tw_reader *reader, const char *part, size_t size,
+                                    unsigned char **buffer)
+{
+    size_t filled = 0;
+    do {
+        size_t capacity = next_capacity(reader, filled, size);
+        unsigned char *grown = tw_allocate_uninitialized(reader->context, capacity);
+        if (!grown)
+            return tw_out_of_memory();
+        if (*buffer)
+            memcpy(grown, *buffer, filled);
+        tw_free(reader->context, *buffer);
+        *buffer = grown;
+
+        size_t count;
+        TW_TRY(tw_reader_read_some(reader, grown + filled, capacity - filled, &count));
+        filled += count;
+        if (filled < capacity)
+            return cut_short(part, filled, size);
+    } while (filled < size);
+    return NULL;
+}
+
+tw_status tw_reader_take(tw_reader *reader, const char *part, size_t size, tw_bytes *out_bytes)
+{
+    *out_bytes = (tw_bytes){0};
+    if (!reader->decompress) {
+        if (size > reader->size)
+            return cut_short(part, reader->size, size);
+        out_bytes->start = advance(reader, size);
+        return NULL;
+    }
+
+    unsigned char *buffer = NULL;
+    tw_status status = decompress_growing(reader, part, size, &buffer);
+    if (status)
+        tw_free(reader->context, buffer);
+    else
+        *out_bytes = (tw_bytes){buffer, buffer};
+    return status;
+}
+
+tw_status tw_reader_finish(tw_reader *reader)
+{
+    unsigned char extra;
+    size_t count;
+    TW_TRY(tw_reader_read_some(reader, &extra, sizeof extra, &count));
+    if (count > 0)
+        return tw_fail(TW_INVALID_DATA, "stray bytes follow the data that the header describes");
+    return NULL;
+}
