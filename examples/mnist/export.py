@@ -1,0 +1,31 @@
+"""Exports the untrained 784-500-10 classifier, as mlp.onnx beside this file."""
+
+from pathlib import Path
+
+import torch
+from torch import nn
+
+STACK_TRACE_KEY = "pkg.torch.onnx.stack_trace"
+
+
+def main() -> None:
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(784, 500), nn.ReLU(), nn.Linear(500, 10))
+
+    program = torch.onnx.export(
+        model.eval(),
+        (torch.zeros(20, 784),),
+        input_names=["input"],
+        output_names=["logits"],
+        dynamic_shapes=({0: "batch"},),
+    )
+
+    # Stack traces hold this computer's paths. The other metadata stays, since it tells Trainwright
+    # which initializers are parameters.
+    for node in program.model.graph:
+        node.metadata_props.pop(STACK_TRACE_KEY, None)
+    program.save(Path(__file__).with_name("mlp.onnx"), external_data=False)
+
+
+if __name__ == "__main__":
+    main()
