@@ -1,0 +1,129 @@
+"""Training agrees with what PyTorch computed for the models in fixtures/."""
+
+import csv
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from programs import run_program
+
+FIXTURES = Path(__file__).with_name("fixtures")
+FOLDERS = sorted(path for path in FIXTURES.iterdir() if path.is_dir())
+DEVICE_FLAGS = {
+    "cpu": ["--device=cpu", "--strict-placement"],
+    "reference": ["--device=reference"],
+}
+
+# A gradient is read from the change in the weights. A large step keeps their rounding out of it.
+SGD_RATE = 32
+TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class Case:
+    folder: Path
+    device: str
+
+    @property
+    def description(self):
+        return json.loads((self.folder / "case.json").read_text())
+
+    @property
+    def model(self):
+        return onnx.load(self.folder / "model.onnx")
+
+    @property
+    def gradients(self):
+        with np.load(self.folder / "gradients.npz") as arrays:
+            return dict(arrays)
+
+    def train(self, *flags):
+        loss = self.description["loss"]
+        run_program(
+            "trainwright",
+            "train",
+            self.folder / "model.onnx",
+            f"--train-data={self.folder / 'train.npz'}",
+            f"--batch-size={self.description['batch_size']}",
+            "--no-shuffle",
+            *([f"--loss={loss}"] if loss else []),
+            *(f"--freeze={pattern}" for pattern in self.description["freeze"]),
+            *DEVICE_FLAGS[self.device],
+            *flags,
+        )
+
+
+@pytest.fixture(
+    scope="module",
+    params=[Case(folder, device) for folder in FOLDERS for device in DEVICE_FLAGS],
+    ids=lambda case: f"{case.folder.name}-{case.device}",
+)
+def case(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def stepped_model(case, tmp_path_factory):
+    """The model as saved after one step of plain SGD."""
+    path = tmp_path_factory.mktemp("sgd") / "stepped.onnx"
+    case.train(
+        "--optimizer=sgd", f"--learning-rate={SGD_RATE}", "--steps=1", f"--save-model={path}"
+    )
+    return onnx.load(path)
+
+
+def arrays_of(model):
+    return {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+
+
+def constants_of(model, parameter_names):
+    initializers = {
+        name: (array.dtype, array.shape, array.tobytes())
+        for name, array in arrays_of(model).items()
+        if name not in parameter_names
+    }
+    return initializers, [node for node in model.graph.node if node.op_type == "Constant"]
+
+
+def test_sgd_follows_the_gradients(case, stepped_model):
+    before, after = arrays_of(case.model), arrays_of(stepped_model)
+    gradients = case.gradients
+    # Small entries are sums that cancel, so their errors scale with the large ones.
+    largest = max(np.abs(gradient).max() for gradient in gradients.values())
+
+    for name, expected in gradients.items():
+        assert after[name].shape == expected.shape, name
+        found = (before[name].astype(np.float64) - after[name]) / SGD_RATE
+        np.testing.assert_allclose(
+            found, expected, rtol=TOLERANCE, atol=1e-5 * largest, equal_nan=False, err_msg=name
+        )
+
+
+def test_constants_stay_as_they_were(case, stepped_model):
+    parameters = case.gradients.keys()
+    assert constants_of(stepped_model, parameters) == constants_of(case.model, parameters)
+
+
+def test_saved_model_is_valid_and_keeps_its_interface(case, stepped_model):
+    onnx.checker.check_model(stepped_model, full_check=True)
+    assert stepped_model.graph.input == case.model.graph.input
+    assert stepped_model.graph.output == case.model.graph.output
+
+
+def test_adamw_gives_the_losses(case, tmp_path):
+    expected = case.description["adamw_losses"]
+    log = tmp_path / "log.csv"
+    case.train(
+        "--optimizer=adamw",
+        "--learning-rate=0.003",
+        "--weight-decay=0.01",
+        f"--steps={len(expected)}",
+        f"--log-csv={log}",
+    )
+
+    with log.open(newline="") as rows:
+        losses = [float(row["loss"]) for row in csv.DictReader(rows)]
+    assert losses == pytest.approx(expected, rel=TOLERANCE)
