@@ -1,0 +1,2 @@
+tw_add_suite(options)
+tw_add_suite(option_file)
