@@ -14,3 +14,5 @@ target_compile_options(tw_onnx_proto PRIVATE -w)
 target_include_directories(tw_onnx_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tw_onnx_proto PUBLIC PkgConfig::PROTOBUF_C)
 target_link_libraries(tw_core PUBLIC tw_onnx_proto)
+
+target_sources(tw_core PRIVATE elements.c index.c lookup.c model.c order.c parts.c storage.c wire.c)

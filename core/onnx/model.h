@@ -16,8 +16,9 @@ typedef struct tw_initializer {
     const Onnx__TensorProto *proto;
 } tw_initializer;
 
-/* Loading has checked that each name in the main graph is defined once, and that its nodes can run
- * in the order of proto->graph->node. No string of a node or tensor is NULL. */
+/* Loading has checked each graph, subgraph and function: that its names are defined once, that its
+ * nodes can run in the order of its list, and that its tensors' data fit their shapes. No string is
+ * NULL, but bytes, such as an attribute's s, have no terminator and are NULL when empty. */
 struct tw_model {
     atomic_size_t references;
     tw_context *context;
@@ -51,6 +52,12 @@ TW_MUST_USE tw_status tw_onnx_dtype(int64_t number, tw_dtype *out_dtype);
 
 /* NULL if the node has no such attribute. */
 const Onnx__AttributeProto *tw_onnx_attribute(const Onnx__NodeProto *node, const char *name);
+
+/* "" and "ai.onnx" both name it. */
+bool tw_onnx_domain_is_default(const char *domain);
+
+/* For messages: the node's name, or else its first output's. */
+const char *tw_onnx_node_label(const Onnx__NodeProto *node);
 
 /* Whether the node is this op of the default domain. */
 bool tw_onnx_node_is(const Onnx__NodeProto *node, const char *op_type);

@@ -1,0 +1,172 @@
+#include "core/onnx/index.h"
+
+#include <inttypes.h>
+
+#include "core/onnx/elements.h"
+#include "core/onnx/order.h"
+#include "core/onnx/storage.h"
+
+static tw_status find_opset(tw_model *model)
+{
+    const Onnx__ModelProto *proto = model->proto;
+    const Onnx__OperatorSetIdProto *newest = NULL;
+    for (size_t i = 0; i < proto->n_opset_import; i++) {
+        const Onnx__OperatorSetIdProto *opset = proto->opset_import[i];
+        if (tw_onnx_domain_is_default(opset->domain) &&
+            (!newest || opset->version > newest->version))
+            newest = opset;
+    }
+
+    if (!newest)
+        return tw_fail(TW_UNSUPPORTED, "it uses ops of '%s' and none of ONNX's default domain",
+                       proto->opset_import[0]->domain);
+    if (newest->version < TW_OLDEST_OPSET || newest->version > TW_NEWEST_OPSET)
+        return tw_fail(TW_UNSUPPORTED,
+                       "it has opset %" PRId64 ", and %d to %d are supported; export it again, or "
+                       "convert it with onnx.version_converter",
+                       newest->version, TW_OLDEST_OPSET, TW_NEWEST_OPSET);
+    model->opset = (int)newest->version;
+    return NULL;
+}
+
+static tw_status check_node(const Onnx__NodeProto *node)
+{
+    if (node->op_type[0] == '\0')
+        return tw_fail(TW_INVALID_MODEL, "node '%s' has no op", tw_onnx_node_label(node));
+
+    for (size_t i = 0; i < node->n_attribute; i++) {
+        const Onnx__AttributeProto *attribute = node->attribute[i];
+        bool empty =
+            (attribute->type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__TENSOR && !attribute->t) ||
+            (attribute->type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__GRAPH && !attribute->g);
+        if (empty && attribute->ref_attr_name[0] == '\0')
+            return tw_fail(TW_INVALID_MODEL, "%s '%s': its attribute '%s' has no value",
+                           node->op_type, tw_onnx_node_label(node), attribute->name);
+    }
+    return NULL;
+}
+
+static tw_status refuse_sparse(const Onnx__GraphProto *graph)
+{
+    if (graph->n_sparse_initializer == 0)
+        return NULL;
+    const Onnx__TensorProto *values = graph->sparse_initializer[0]->values;
+    return tw_fail(TW_UNSUPPORTED,
+                   "initializer '%s' is sparse, which is not supported; store it as a dense tensor",
+                   values ? values->name : "");
+}
+
+static tw_status check_structure(const tw_parts *parts)
+{
+    for (size_t i = 0; i < parts->count; i++) {
+        const Onnx__GraphProto *graph = tw_part_graph(parts->items[i]);
+        const Onnx__NodeProto *node = tw_part_node(parts->items[i]);
+        if (graph)
+            TW_TRY(refuse_sparse(graph));
+        if (node)
+            TW_TRY(check_node(node));
+    }
+    return NULL;
+}
+
+static tw_status load_tensor(tw_model *model, const Onnx__TensorProto *proto, tw_arena *arena,
+                             tw_tensor *out_tensor)
+{
+    if (tw_tensor_is_external(proto))
+        TW_TRY(tw_storage_open_data(model->storage, &model->arena, proto));
+    return tw_decode_tensor(model, proto, arena, out_tensor);
+}
+
+/* Those of attributes and subgraphs, which are decoded again by whoever needs them. */
+static tw_status check_inner_tensors(tw_model *model, const tw_parts *parts, tw_arena *scratch)
+{
+    for (size_t i = 0; i < parts->count; i++) {
+        tw_part part = parts->items[i];
+        const Onnx__TensorProto *proto = tw_part_tensor(part);
+        if (!proto || tw_part_graph(parts->items[part.parent]) == model->proto->graph)
+            continue;
+
+        tw_tensor tensor;
+        tw_status status = load_tensor(model, proto, scratch, &tensor);
+        const Onnx__NodeProto *node = tw_parts_owner(parts, part);
+        if (node)
+            TW_TRY(tw_annotate(status, "the tensor of %s '%s'", node->op_type,
+                               tw_onnx_node_label(node)));
+        else
+            TW_TRY(tw_annotate(status, "tensor '%s'", proto->name));
+    }
+    return NULL;
+}
+
+static tw_status check_parts(tw_model *model, tw_arena *scratch)
+{
+    tw_parts parts;
+    TW_TRY(tw_parts_list(model->proto, scratch, &parts));
+    TW_TRY(check_structure(&parts));
+    TW_TRY(tw_order_nodes(&parts, scratch));
+    return check_inner_tensors(model, &parts, scratch);
+}
+
+static tw_status index_initializers(tw_model *model)
+{
+    const Onnx__GraphProto *graph = model->proto->graph;
+    tw_initializer *items = tw_arena_allocate(&model->arena, graph->n_initializer, sizeof *items);
+    if (!items)
+        return tw_out_of_memory();
+    model->initializers.items = items;
+    model->initializers.count = model->initializers.capacity = graph->n_initializer;
+
+    for (size_t i = 0; i < graph->n_initializer; i++) {
+        const Onnx__TensorProto *proto = graph->initializer[i];
+        items[i].proto = proto;
+        TW_TRY(tw_annotate(load_tensor(model, proto, &model->arena, &items[i].tensor),
+                           "initializer '%s'", proto->name));
+        if (!tw_map_put_name(&model->initializers_by_name, &model->arena, proto->name, &items[i]))
+            return tw_out_of_memory();
+    }
+    return NULL;
+}
+
+static tw_status describe_inputs(tw_model *model)
+{
+    const Onnx__GraphProto *graph = model->proto->graph;
+    for (size_t i = 0; i < graph->n_input; i++) {
+        const Onnx__ValueInfoProto *proto = graph->input[i];
+        if (tw_map_find_name(&model->initializers_by_name, proto->name))
+            continue;
+        tw_tensor input;
+        TW_TRY(tw_annotate(tw_decode_description(proto, &input), "input '%s'", proto->name));
+        if (!TW_APPEND(&model->arena, &model->inputs, input))
+            return tw_out_of_memory();
+    }
+    return NULL;
+}
+
+static tw_status describe_outputs(tw_model *model)
+{
+    const Onnx__GraphProto *graph = model->proto->graph;
+    if (graph->n_output == 0)
+        return tw_fail(TW_INVALID_MODEL, "its graph has no outputs");
+    for (size_t i = 0; i < graph->n_output; i++) {
+        tw_tensor output;
+        tw_status status = tw_decode_description(graph->output[i], &output);
+        TW_TRY(tw_annotate(status, "output '%s'", output.name));
+        if (!TW_APPEND(&model->arena, &model->outputs, output))
+            return tw_out_of_memory();
+    }
+    return NULL;
+}
+
+tw_status tw_model_index(tw_model *model)
+{
+    TW_TRY(find_opset(model));
+
+    tw_arena scratch = {.context = model->context};
+    tw_status status = check_parts(model, &scratch);
+    tw_arena_release(&scratch);
+    TW_TRY(status);
+
+    TW_TRY(index_initializers(model));
+    TW_TRY(describe_inputs(model));
+    return describe_outputs(model);
+}
