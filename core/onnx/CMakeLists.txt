@@ -15,4 +15,6 @@ target_include_directories(tw_onnx_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DI
 target_link_libraries(tw_onnx_proto PUBLIC PkgConfig::PROTOBUF_C)
 target_link_libraries(tw_core PUBLIC tw_onnx_proto)
 
-target_sources(tw_core PRIVATE elements.c index.c lookup.c model.c order.c parts.c storage.c wire.c)
+target_sources(tw_core PRIVATE
+    data_names.c elements.c index.c inference.c lookup.c model.c order.c parts.c storage.c wire.c
+    write.c)
