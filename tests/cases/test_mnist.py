@@ -2,9 +2,13 @@
 
 import gzip
 import json
+import os
+import runpy
+import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from programs import ROOT, run_program
@@ -75,3 +79,19 @@ def test_one_epoch_reaches_the_accuracy(train, tmp_path):
     assert confirmed >= LEAST_ACCURACY
     # Rounding may decide a near tie differently.
     assert confirmed == pytest.approx(metrics["accuracy"], abs=2.5 / 10_000)
+
+
+@pytest.mark.skipif(
+    os.environ.get("TRAINWRIGHT_TEST_TORCH") != "1",
+    reason="needs PyTorch, which scripts/test --torch installs",
+)
+def test_export_script_writes_the_model(tmp_path):
+    script = shutil.copy(MODEL.with_name("export.py"), tmp_path)
+    runpy.run_path(script, run_name="__main__")
+
+    exported, kept = onnx.load(tmp_path / MODEL.name).graph, onnx.load(MODEL).graph
+    assert (exported.input, exported.node, exported.output) == (kept.input, kept.node, kept.output)
+    for found, expected in zip(exported.initializer, kept.initializer, strict=True):
+        assert found.name == expected.name
+        arrays = onnx.numpy_helper.to_array(found), onnx.numpy_helper.to_array(expected)
+        np.testing.assert_allclose(*arrays, rtol=0, atol=1e-7, equal_nan=False)
