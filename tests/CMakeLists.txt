@@ -1,6 +1,6 @@
 pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
 
-add_library(tw_test_support STATIC support/models.c support/suite.c)
+add_library(tw_test_support STATIC support/graphs.c support/models.c support/suite.c)
 target_link_libraries(tw_test_support PUBLIC tw_core PkgConfig::CHECK)
 target_compile_definitions(tw_test_support PUBLIC
     TW_TEST_PLUGIN_FOLDER="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}"

@@ -10,7 +10,7 @@
 #include "core/base/arena.h"
 #include "core/graph/op.h"
 
-/* Storage that outlives plans, such as a weight; see core/runtime/variable.h. */
+/* Storage that outlives plans, such as a weight; see core/device/variable.h. */
 typedef struct tw_variable tw_variable;
 
 typedef enum tw_value_kind {
@@ -32,10 +32,13 @@ struct tw_value {
     size_t position;   /* among its producer's outputs, or among the graph's inputs */
 
     /* A constant's elements: dense, and perhaps unaligned. For an input, the elements in the batch
-     * that is being planned, or NULL if only its shape is known. */
+     * that is being planned, or NULL if only its shape is known. For a computed value, NULL unless
+     * tw_value_resolve has needed it. */
     const void *data;
     /* Of a variable, and of a large constant that plans share. */
     tw_variable *variable;
+    /* What a variable takes at the end of the step, or NULL if it stays. */
+    tw_value *assigned;
     /* Set on an input whose elements decided a shape, so that the graph holds only for them. */
     bool specialized;
 };
@@ -70,12 +73,6 @@ struct tw_node {
     tw_site site;
 };
 
-/* At the end of the step, a variable takes a new value. */
-typedef struct tw_assignment {
-    tw_value *variable;
-    tw_value *value;
-} tw_assignment;
-
 /* What the offender of a check holds when all is well. */
 #define TW_NO_OFFENDER INT64_MIN
 
@@ -94,8 +91,8 @@ struct tw_graph {
     TW_VECTOR(tw_node *) nodes;
     TW_VECTOR(tw_value *) values;
     TW_VECTOR(tw_value *) inputs;
-    TW_VECTOR(tw_value *) results; /* what the host reads after the step */
-    TW_VECTOR(tw_assignment) assignments;
+    TW_VECTOR(tw_value *) results;  /* what the host reads after the step */
+    TW_VECTOR(tw_value *) assigned; /* the variables that the step changes */
     TW_VECTOR(tw_check) checks;
 
     tw_site site;

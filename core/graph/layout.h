@@ -21,6 +21,12 @@ bool tw_layout_is_dense(const tw_layout *layout);
 /* The distance in elements from the first element to the one at index. */
 int64_t tw_layout_offset(const tw_layout *layout, const int64_t *index);
 
+/* Part of a strided tensor: a layout that starts offset elements from the tensor's address. */
+typedef struct tw_region {
+    tw_layout layout;
+    int64_t offset;
+} tw_region;
+
 /* A position in a row-major walk over a shape:
  *
  *     for (tw_cursor at = tw_cursor_start(shape); at.valid; tw_cursor_next(&at))

@@ -13,7 +13,6 @@ typedef enum tw_op_level {
     TW_COMPOSITE, /* a kernel that has a decomposition */
     TW_VIEW,      /* outputs are its one input under other strides; no provider sees it */
     TW_ASSEMBLY,  /* its inputs are copied, in order, into regions of its one output */
-    TW_TRANSFER,  /* moves its input to another device */
 } tw_op_level;
 
 /* What a gradient rule is given. It builds ordinary nodes in the node's graph. */
@@ -44,12 +43,6 @@ static inline tw_strided tw_evaluation_output(const tw_evaluation *evaluation, s
     const tw_node_view *node = evaluation->node;
     return (tw_strided){&node->outputs[index], evaluation->operands[node->input_count + index]};
 }
-
-/* Part of a strided tensor: a layout that starts offset elements from the tensor's address. */
-typedef struct tw_region {
-    tw_layout layout;
-    int64_t offset;
-} tw_region;
 
 typedef struct tw_op {
     const char *name; /* for kernels, the TW_OP_ name */

@@ -1,0 +1,85 @@
+#include "core/device/devices.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/device/plugin.h"
+#include "core/device/reference.h"
+
+/* Cuts ":N" from the end of a name, if it is there, and returns N. */
+static size_t take_index(char *name)
+{
+    char *colon = strrchr(name, ':');
+    if (!colon || !colon[1] || colon[1 + strspn(colon + 1, "0123456789")] != '\0')
+        return 0;
+    *colon = '\0';
+    return strtoull(colon + 1, NULL, 10);
+}
+
+static bool is_open(const tw_devices *devices, const tw_provider *provider, size_t index)
+{
+    for (size_t i = 0; i < devices->targets.count; i++) {
+        const tw_target *target = devices->targets.items[i];
+        if (target->provider == provider && target->index == index)
+            return true;
+    }
+    return false;
+}
+
+static tw_status add_device(tw_devices *devices, const char *name, size_t index, int threads)
+{
+    tw_plugin plugin;
+    const tw_provider *provider;
+    TW_TRY(tw_plugin_find(&devices->arena, name, &plugin));
+    TW_TRY(tw_plugin_load(&plugin, &provider));
+    if (is_open(devices, provider, index))
+        return NULL;
+
+    tw_target *target;
+    TW_TRY(tw_target_open(devices->arena.context, provider, index, threads, &target));
+    if (TW_APPEND(&devices->arena, &devices->targets, target))
+        return NULL;
+    tw_target_close(target);
+    return tw_out_of_memory();
+}
+
+/* The reference device takes everything, so nothing need follow it. */
+static tw_status add_fallbacks(tw_devices *devices, int threads)
+{
+    if (is_open(devices, &tw_reference_provider, 0))
+        return NULL;
+
+    /* The user did not ask for the CPU plugin, so its absence is no error. */
+    tw_status status = add_device(devices, "cpu", 0, threads);
+    if (tw_status_code(status) == TW_OUT_OF_MEMORY)
+        return status;
+    tw_status_destroy(status);
+    return add_device(devices, tw_reference_provider.name, 0, threads);
+}
+
+tw_status tw_devices_open(tw_devices *devices, tw_context *context, const char *list, bool strict,
+                          int threads)
+{
+    *devices = (tw_devices){.arena.context = context};
+    char *rest = tw_arena_copy_text(&devices->arena, list);
+    if (!rest)
+        return tw_out_of_memory();
+
+    while (rest) {
+        char *name = strsep(&rest, ",");
+        size_t index = take_index(name);
+        if (!*name)
+            return tw_fail(TW_INVALID_ARGUMENT, "the device list '%s' has an empty name", list);
+        TW_TRY(add_device(devices, strcmp(name, "auto") == 0 ? "cpu" : name, index, threads));
+    }
+    devices->named_count = devices->targets.count;
+    return strict ? NULL : add_fallbacks(devices, threads);
+}
+
+void tw_devices_close(tw_devices *devices)
+{
+    for (size_t i = 0; i < devices->targets.count; i++)
+        tw_target_close(devices->targets.items[i]);
+    tw_arena_release(&devices->arena);
+    *devices = (tw_devices){0};
+}

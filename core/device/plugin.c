@@ -1,0 +1,203 @@
+#include "core/device/plugin.h"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/base/text.h"
+#include "core/device/reference.h"
+
+#define FILE_PREFIX "libtrainwright-provider-"
+#define FILE_SUFFIX ".so"
+#define PATH_VARIABLE "TRAINWRIGHT_PLUGIN_PATH"
+
+#define END_OF(type, field) (offsetof(type, field) + sizeof(((type *)0)->field))
+
+static const tw_plugin *find_listed(const tw_plugins *plugins, const char *name)
+{
+    for (size_t i = 0; i < plugins->count; i++)
+        if (strcmp(plugins->items[i].name, name) == 0)
+            return &plugins->items[i];
+    return NULL;
+}
+
+/* False when memory runs out. */
+static bool add_if_plugin(tw_arena *arena, const char *folder, const char *file,
+                          tw_plugins *plugins)
+{
+    size_t length = strlen(file);
+    size_t frame = strlen(FILE_PREFIX) + strlen(FILE_SUFFIX);
+    if (length <= frame || strncmp(file, FILE_PREFIX, strlen(FILE_PREFIX)) != 0 ||
+        strcmp(file + length - strlen(FILE_SUFFIX), FILE_SUFFIX) != 0)
+        return true;
+
+    tw_plugin plugin = {
+        .name = tw_arena_format(arena, "%.*s", (int)(length - frame), file + strlen(FILE_PREFIX)),
+        .path = tw_arena_format(arena, "%s/%s", folder, file),
+    };
+    if (!plugin.name || !plugin.path)
+        return false;
+    return find_listed(plugins, plugin.name) || TW_APPEND(arena, plugins, plugin);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(((const tw_plugin *)a)->name, ((const tw_plugin *)b)->name);
+}
+
+/* A folder that cannot be read holds no plugins. */
+static tw_status scan_folder(tw_arena *arena, const char *folder, tw_plugins *plugins)
+{
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return NULL;
+    size_t first = plugins->count;
+    bool has_memory = true;
+    for (struct dirent *entry = readdir(listing); entry && has_memory; entry = readdir(listing))
+        has_memory = add_if_plugin(arena, folder, entry->d_name, plugins);
+    closedir(listing);
+
+    if (plugins->count > first)
+        qsort(plugins->items + first, plugins->count - first, sizeof(tw_plugin), compare_names);
+    return has_memory ? NULL : tw_out_of_memory();
+}
+
+/* Unlike in PATH, an empty entry does not stand for the working directory. */
+static tw_status scan_search_path(tw_arena *arena, tw_plugins *plugins)
+{
+    const char *variable = secure_getenv(PATH_VARIABLE);
+    if (!variable)
+        return NULL;
+    char *rest = tw_arena_copy_text(arena, variable);
+    if (!rest)
+        return tw_out_of_memory();
+    while (rest) {
+        const char *folder = strsep(&rest, ":");
+        if (*folder)
+            TW_TRY(scan_folder(arena, folder, plugins));
+    }
+    return NULL;
+}
+
+static tw_status scan_library_folder(tw_arena *arena, tw_plugins *plugins)
+{
+    static const char anchor = 0;
+    Dl_info library;
+    char path[PATH_MAX];
+    if (!dladdr(&anchor, &library) || !realpath(library.dli_fname, path))
+        return NULL;
+    char *last_slash = strrchr(path, '/');
+    if (last_slash)
+        *last_slash = '\0';
+    return scan_folder(arena, path, plugins);
+}
+
+tw_status tw_plugins_list(tw_arena *arena, tw_plugins *out_plugins)
+{
+    *out_plugins = (tw_plugins){0};
+    TW_TRY(scan_search_path(arena, out_plugins));
+    TW_TRY(scan_library_folder(arena, out_plugins));
+    tw_plugin reference = {.name = tw_reference_provider.name};
+    return TW_APPEND(arena, out_plugins, reference) ? NULL : tw_out_of_memory();
+}
+
+tw_status tw_plugin_find(tw_arena *arena, const char *name, tw_plugin *out_plugin)
+{
+    if (strchr(name, '/')) {
+        *out_plugin = (tw_plugin){name, name};
+        if (access(name, F_OK) != 0)
+            return tw_fail(TW_NOT_FOUND, "the plugin %s does not exist", name);
+        return NULL;
+    }
+
+    tw_plugins plugins;
+    TW_TRY(tw_plugins_list(arena, &plugins));
+    const tw_plugin *found = find_listed(&plugins, name);
+    if (found) {
+        *out_plugin = *found;
+        return NULL;
+    }
+
+    tw_suggestion suggestion = {.wanted = name};
+    for (size_t i = 0; i < plugins.count; i++)
+        tw_suggestion_offer(&suggestion, plugins.items[i].name);
+    return tw_fail(TW_NOT_FOUND,
+                   "no plugin for the device '%s' (the nearest is '%s'): " FILE_PREFIX
+                   "%s" FILE_SUFFIX " is neither beside the library nor on " PATH_VARIABLE,
+                   name, suggestion.nearest, name);
+}
+
+static bool is_complete_kernel(const tw_kernel_def *kernel)
+{
+    return kernel && kernel->struct_size >= END_OF(tw_kernel_def, release) && kernel->op &&
+           kernel->supports && kernel->prepare && kernel->launch && kernel->release;
+}
+
+static bool has_required_entries(const tw_provider *provider)
+{
+    if (provider->struct_size < END_OF(tw_provider, kernel_count))
+        return false;
+    bool has_streams = provider->create_stream && provider->destroy_stream && provider->synchronize;
+    bool has_no_streams = !provider->create_stream && !provider->destroy_stream;
+    return provider->name && provider->probe && provider->describe_device &&
+           provider->open_device && provider->close_device && provider->allocate &&
+           provider->deallocate && provider->upload && provider->download && provider->kernels &&
+           (has_streams || has_no_streams);
+}
+
+static tw_status check_table(const tw_provider *provider)
+{
+    if (!provider || provider->struct_size < END_OF(tw_provider, abi_major))
+        return tw_fail(TW_UNAVAILABLE, "it gave no provider table");
+    if (provider->abi_major != TW_PROVIDER_ABI_MAJOR)
+        return tw_fail(TW_UNAVAILABLE, "it was built for provider ABI %u, expected %d",
+                       (unsigned)provider->abi_major, TW_PROVIDER_ABI_MAJOR);
+    if (!has_required_entries(provider))
+        return tw_fail(TW_UNAVAILABLE, "its provider table lacks required entries");
+
+    bool has_copy = false;
+    for (size_t i = 0; i < provider->kernel_count; i++) {
+        if (!is_complete_kernel(provider->kernels[i]))
+            return tw_fail(TW_UNAVAILABLE, "its kernel number %zu lacks required entries", i);
+        has_copy = has_copy || strcmp(provider->kernels[i]->op, TW_OP_COPY) == 0;
+    }
+    return has_copy ? NULL : tw_fail(TW_UNAVAILABLE, "it has no " TW_OP_COPY " kernel");
+}
+
+static tw_status load_table(const char *path, const tw_provider **out_provider)
+{
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    if (!library)
+        return tw_fail(TW_UNAVAILABLE, "%s", dlerror());
+
+    const tw_provider *(*entry)(void);
+    void *symbol = dlsym(library, "tw_provider_entry");
+    if (!symbol)
+        return tw_fail(TW_UNAVAILABLE, "it does not export tw_provider_entry");
+    memcpy(&entry, &symbol, sizeof entry);
+
+    const tw_provider *provider = entry();
+    TW_TRY(check_table(provider));
+    *out_provider = provider;
+    return NULL;
+}
+
+tw_status tw_plugin_load(const tw_plugin *plugin, const tw_provider **out_provider)
+{
+    *out_provider = plugin->path ? NULL : &tw_reference_provider;
+    if (!plugin->path)
+        return NULL;
+    return tw_annotate(load_table(plugin->path, out_provider), "cannot load the plugin %s",
+                       plugin->path);
+}
+
+tw_status tw_provider_status(tw_code code, tw_message *message)
+{
+    if (code == TW_OK)
+        return NULL;
+    message->text[sizeof message->text - 1] = '\0';
+    return tw_fail(code, "%s", message->text[0] ? message->text : "the provider gave no cause");
+}

@@ -1,0 +1,49 @@
+/* A device that one trainer has opened, with the stream, kernels and arena that its plans share.
+ * Errors from these functions name the device. */
+#ifndef TW_DEVICE_TARGET_H
+#define TW_DEVICE_TARGET_H
+
+#include <trainwright/provider.h>
+
+#include "core/base/context.h"
+
+typedef struct tw_target {
+    tw_context *context;
+    char name[64]; /* such as "cpu" or "cuda:1" */
+    const tw_provider *provider;
+    size_t index;
+    tw_device *device;
+    tw_stream *stream;
+
+    /* Whatever plan is running keeps its inputs, activations and scratch here. */
+    void *arena;
+    size_t arena_bytes;
+
+    struct tw_kernel_cache *kernels; /* see kernel_cache.h */
+} tw_target;
+
+/* Borrows context. */
+TW_MUST_USE tw_status tw_target_open(tw_context *context, const tw_provider *provider, size_t index,
+                                     int threads, tw_target **out_target);
+/* Its kernels and memory must have been given back. Accepts NULL. */
+void tw_target_close(tw_target *target);
+
+/* The first kernel that takes the node, or NULL with the reason. */
+const tw_kernel_def *tw_target_find_kernel(const tw_target *target, const tw_node_view *node,
+                                           tw_message *out_reason);
+
+TW_MUST_USE tw_status tw_target_allocate(tw_target *target, size_t bytes, void **out_memory);
+/* Accepts NULL memory. */
+void tw_target_deallocate(tw_target *target, void *memory);
+/* Makes the arena at least this large. Growing it moves it and loses its contents. */
+TW_MUST_USE tw_status tw_target_reserve_arena(tw_target *target, size_t bytes);
+
+/* These enqueue. The host memory is in use until tw_target_wait. */
+TW_MUST_USE tw_status tw_target_upload(tw_target *target, void *memory, const void *host,
+                                       size_t bytes);
+TW_MUST_USE tw_status tw_target_download(tw_target *target, void *host, const void *memory,
+                                         size_t bytes);
+/* Waits for the stream even if enqueuing failed. Consumes enqueued, and returns the first error. */
+TW_MUST_USE tw_status tw_target_wait(tw_target *target, tw_status enqueued);
+
+#endif

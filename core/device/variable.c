@@ -1,0 +1,85 @@
+#include "core/device/variable.h"
+
+#include <string.h>
+
+/* Initial values that must be converted or zeroed pass through a buffer of this many elements. */
+#define STAGED_ELEMENTS (INT64_C(1) << 18)
+
+size_t tw_variable_bytes(const tw_variable *variable)
+{
+    return tw_shape_bytes(variable->shape, variable->dtype);
+}
+
+int tw_variable_place(tw_variable *variable, const tw_devices *devices, int device)
+{
+    if (!variable->target) {
+        variable->target = devices->targets.items[device];
+        variable->device = device;
+    }
+    return variable->device;
+}
+
+static void write_initial(const tw_variable *variable, int64_t first, int64_t count, void *elements)
+{
+    size_t size = tw_dtype_size(variable->dtype);
+    if (!variable->initial) {
+        memset(elements, 0, (size_t)count * size);
+    } else if (variable->initial_dtype == variable->dtype) {
+        memcpy(elements, (const char *)variable->initial + (size_t)first * size,
+               (size_t)count * size);
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            tw_store_real(variable->dtype, elements, i,
+                          tw_load_real(variable->initial_dtype, variable->initial, first + i));
+    }
+}
+
+static tw_status upload_initial(const tw_variable *variable)
+{
+    tw_target *target = variable->target;
+    size_t size = tw_dtype_size(variable->dtype);
+    int64_t total = tw_shape_count(variable->shape);
+    int64_t chunk = total < STAGED_ELEMENTS ? total : STAGED_ELEMENTS;
+    void *staging = tw_allocate_uninitialized(target->context, (size_t)chunk * size);
+    if (!staging)
+        return tw_out_of_memory();
+
+    tw_status status = NULL;
+    for (int64_t first = 0; first < total && !status; first += chunk) {
+        int64_t count = total - first < chunk ? total - first : chunk;
+        write_initial(variable, first, count, staging);
+        char *memory = (char *)variable->memory + (size_t)first * size;
+        status = tw_target_upload(target, memory, staging, (size_t)count * size);
+        status = tw_target_wait(target, status);
+    }
+    tw_free(target->context, staging);
+    return status;
+}
+
+tw_status tw_variable_load(tw_variable *variable)
+{
+    if (variable->memory)
+        return NULL;
+    TW_TRY(tw_target_allocate(variable->target, tw_variable_bytes(variable), &variable->memory));
+    tw_status status = upload_initial(variable);
+    if (status)
+        tw_variable_release(variable);
+    return status;
+}
+
+void tw_variable_release(tw_variable *variable)
+{
+    tw_target_deallocate(variable->target, variable->memory);
+    variable->memory = NULL;
+}
+
+tw_status tw_variable_read(const tw_variable *variable, void *out_elements)
+{
+    if (!variable->memory) {
+        write_initial(variable, 0, tw_shape_count(variable->shape), out_elements);
+        return NULL;
+    }
+    tw_target *target = variable->target;
+    return tw_target_wait(target, tw_target_download(target, out_elements, variable->memory,
+                                                     tw_variable_bytes(variable)));
+}

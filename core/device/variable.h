@@ -1,0 +1,34 @@
+/* Tensors that outlive plans: weights, optimizer state, statistics and large constants. */
+#ifndef TW_DEVICE_VARIABLE_H
+#define TW_DEVICE_VARIABLE_H
+
+#include "core/base/shape.h"
+#include "core/device/devices.h"
+#include "core/graph/graph.h"
+
+/* Set the first four fields and zero the rest. The first plan that uses a variable decides its
+ * device, and the first step that does gives it memory there. */
+struct tw_variable {
+    tw_dtype dtype;
+    tw_shape shape;
+    const void *initial; /* borrowed and dense, or NULL for zeros */
+    tw_dtype initial_dtype;
+
+    tw_target *target; /* NULL until it is placed */
+    int device;        /* the target's position in its list */
+    void *memory;      /* NULL until it is used */
+};
+
+size_t tw_variable_bytes(const tw_variable *variable);
+
+/* Places the variable on this device unless it has one already, and returns the one that it has. */
+int tw_variable_place(tw_variable *variable, const tw_devices *devices, int device);
+
+/* Gives a placed variable its memory and initial value, unless it has them. */
+TW_MUST_USE tw_status tw_variable_load(tw_variable *variable);
+void tw_variable_release(tw_variable *variable);
+
+/* Copies the current elements to the host, whether or not the variable has been loaded. */
+TW_MUST_USE tw_status tw_variable_read(const tw_variable *variable, void *out_elements);
+
+#endif

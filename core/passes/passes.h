@@ -1,0 +1,20 @@
+/* Passes that keep a graph's meaning. Each builds a new graph that borrows from the old one. */
+#ifndef TW_PASSES_PASSES_H
+#define TW_PASSES_PASSES_H
+
+#include "core/device/devices.h"
+#include "core/graph/graph.h"
+
+/* Drops the nodes that no result, assignment or check needs. */
+TW_MUST_USE tw_status tw_drop_dead_code(const tw_graph *graph, tw_graph **out_graph);
+
+/* Keeps one of each set of equal nodes and of equal small constants. Variables never merge, and
+ * neither do the random nodes of different ONNX nodes, whose streams differ. */
+TW_MUST_USE tw_status tw_merge_duplicates(const tw_graph *graph, tw_graph **out_graph);
+
+/* Joins connected elementwise nodes of one device and segment into longer programs, as far as the
+ * device takes them, and turns uniform constants into immediates. Needs a partitioned graph. */
+TW_MUST_USE tw_status tw_fuse_elementwise(const tw_graph *graph, const tw_devices *devices,
+                                          tw_graph **out_graph);
+
+#endif

@@ -1,0 +1,19 @@
+/* The compiler's stages, in order, from a complete step to its schedule. */
+#ifndef TW_PLAN_COMPILE_H
+#define TW_PLAN_COMPILE_H
+
+#include "core/plan/schedule.h"
+
+#define TW_PASS_COUNT 5
+
+typedef struct tw_compilation {
+    tw_schedule schedule;
+    tw_graph *graphs[TW_PASS_COUNT]; /* after each pass; each borrows from the one before */
+} tw_compilation;
+
+/* The result borrows from graph. Release it even after a failure. */
+TW_MUST_USE tw_status tw_compile(const tw_graph *graph, const tw_devices *devices,
+                                 tw_compilation *out_compilation);
+void tw_compilation_release(tw_compilation *compilation);
+
+#endif

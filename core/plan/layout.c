@@ -1,0 +1,299 @@
+/* From a graph to a schedule. Like the graph's builders, this remembers running out of memory and
+ * checks once at the end. */
+#include "core/device/variable.h"
+#include "core/graph/view.h"
+#include "core/plan/schedule.h"
+#include "ops/registry.h"
+
+/* Where a value is. */
+typedef struct location {
+    tw_buffer *buffer;
+    tw_region region;
+} location;
+
+typedef struct builder {
+    tw_schedule *schedule;
+    const tw_devices *devices;
+    location *locations; /* by value id; a leaf's is made on first use */
+    tw_site site;        /* of the launches being added */
+    bool out_of_memory;
+    tw_buffer placeholder; /* stands in for buffers that could not be allocated */
+} builder;
+
+static const tw_node copy_node = {.op = &tw_op_copy, .input_count = 1, .output_count = 1};
+
+static void *allocate(builder *state, size_t count, size_t item_size)
+{
+    void *memory = tw_arena_allocate(&state->schedule->arena, count, item_size);
+    state->out_of_memory |= !memory;
+    return memory;
+}
+
+static tw_buffer *add_buffer(builder *state, tw_buffer description)
+{
+    tw_schedule *schedule = state->schedule;
+    tw_buffer *buffer = allocate(state, 1, sizeof *buffer);
+    if (!buffer || !TW_APPEND(&schedule->arena, &schedule->buffers, buffer)) {
+        state->out_of_memory = true;
+        return &state->placeholder;
+    }
+    *buffer = description;
+    return buffer;
+}
+
+static location add_temporary(builder *state, tw_dtype dtype, tw_shape shape)
+{
+    tw_buffer description = {
+        .kind = TW_BUFFER_TEMPORARY,
+        .device = state->site.device,
+        .bytes = tw_shape_bytes(shape, dtype),
+    };
+    return (location){add_buffer(state, description), {.layout = tw_layout_dense(dtype, shape)}};
+}
+
+static location *locate(builder *state, const tw_value *value)
+{
+    location *found = &state->locations[value->id];
+    if (found->buffer)
+        return found;
+
+    tw_buffer description = {
+        .kind = value->kind == TW_VALUE_INPUT ? TW_BUFFER_INPUT : TW_BUFFER_CONSTANT,
+        .device = TW_NO_DEVICE,
+        .bytes = tw_shape_bytes(value->shape, value->dtype),
+        .leaf = value,
+    };
+    if (value->variable) {
+        description.kind = TW_BUFFER_VARIABLE;
+        if (value->variable->target)
+            description.device = value->variable->device;
+    }
+    *found = (location){add_buffer(state, description), {.layout = tw_value_dense_layout(value)}};
+    return found;
+}
+
+static tw_place place_of(const location *where)
+{
+    size_t element_size = tw_dtype_size(where->region.layout.dtype);
+    return (tw_place){where->buffer, (size_t)where->region.offset * element_size};
+}
+
+/* node is NULL for a transfer. */
+static void add_launch(builder *state, const tw_node *node, const location *operands)
+{
+    tw_launch launch = {
+        .node = node,
+        .site = state->site,
+        .input_count = node ? node->input_count : 1,
+        .operand_count = node ? node->input_count + node->output_count : 2,
+    };
+    launch.places = allocate(state, launch.operand_count, sizeof *launch.places);
+    launch.layouts = allocate(state, launch.operand_count, sizeof *launch.layouts);
+    if (state->out_of_memory)
+        return;
+
+    bool writes = false;
+    for (size_t i = 0; i < launch.operand_count; i++) {
+        launch.places[i] = place_of(&operands[i]);
+        launch.layouts[i] = operands[i].region.layout;
+        writes |= i >= launch.input_count && tw_layout_count(&launch.layouts[i]) > 0;
+    }
+    tw_schedule *schedule = state->schedule;
+    if (writes && !TW_APPEND(&schedule->arena, &schedule->launches, launch))
+        state->out_of_memory = true;
+}
+
+/* Gives a leaf that has no device yet this one. */
+static void settle(builder *state, tw_buffer *buffer, int device)
+{
+    if (buffer->device != TW_NO_DEVICE)
+        return;
+    if (buffer->kind == TW_BUFFER_VARIABLE)
+        device = tw_variable_place(buffer->leaf->variable, state->devices, device);
+    buffer->device = device;
+}
+
+/* The same contents on the current device, to which no buffer is brought twice. Inputs and
+ * constants come from the host rather than from another device. */
+static location bring(builder *state, location where)
+{
+    tw_buffer *original = where.buffer;
+    settle(state, original, state->site.device);
+    for (; where.buffer; where.buffer = where.buffer->mirror)
+        if (where.buffer->device == state->site.device)
+            return where;
+
+    tw_buffer description = *original;
+    description.device = state->site.device;
+    if (description.kind == TW_BUFFER_VARIABLE)
+        description.kind = TW_BUFFER_TEMPORARY;
+    where.buffer = add_buffer(state, description);
+    if (state->out_of_memory)
+        return where;
+    original->mirror = where.buffer;
+
+    if (description.kind == TW_BUFFER_TEMPORARY) {
+        tw_region whole = {.layout = tw_layout_dense(TW_U8, TW_SHAPE((int64_t)original->bytes))};
+        add_launch(state, NULL, (location[]){{original, whole}, {where.buffer, whole}});
+    }
+    return where;
+}
+
+static void add_copy(builder *state, location target, location source)
+{
+    add_launch(state, &copy_node, (location[]){bring(state, source), target});
+}
+
+/* A dense copy on the current device. */
+static location copy_of(builder *state, location source)
+{
+    const tw_layout *layout = &source.region.layout;
+    location copy = add_temporary(state, layout->dtype, tw_layout_shape(layout));
+    add_copy(state, copy, source);
+    return copy;
+}
+
+/* Makes the device where a value is the current one, or the first for an unused leaf. */
+static void follow(builder *state, const location *where)
+{
+    settle(state, where->buffer, 0);
+    state->site.device = where->buffer->device;
+}
+
+static void lay_out_view(builder *state, const tw_node *node)
+{
+    location *input = locate(state, node->inputs[0]);
+    for (size_t i = 0; i < node->output_count; i++) {
+        location *output = &state->locations[node->outputs[i]->id];
+        if (!tw_view_region(node, i, &input->region, &output->region)) {
+            /* Later consumers of the input get the copy too, so that the original can die. */
+            follow(state, input);
+            *input = copy_of(state, *input);
+            tw_view_region(node, i, &input->region, &output->region);
+        }
+        output->buffer = input->buffer;
+    }
+}
+
+static void lay_out_assembly(builder *state, const tw_node *node)
+{
+    const tw_value *value = node->outputs[0];
+    location output = add_temporary(state, value->dtype, value->shape);
+    for (size_t i = 0; i < node->input_count; i++)
+        add_copy(state, (location){output.buffer, tw_assembly_region(node, i)},
+                 *locate(state, node->inputs[i]));
+    state->locations[value->id] = output;
+}
+
+static bool is_taken(const builder *state, const tw_node *node, const tw_layout *layouts)
+{
+    tw_node_view view = tw_node_describe(node, layouts);
+    tw_message reason;
+    return tw_target_find_kernel(state->devices->targets.items[state->site.device], &view, &reason);
+}
+
+/* Starts from dense operands, which the kernel is known to take, and keeps the strides of each
+ * input for which it still does. */
+static void choose_strides(builder *state, const tw_node *node, location *operands)
+{
+    tw_layout *layouts = tw_node_dense_layouts(node, &state->schedule->arena);
+    if (!layouts) {
+        state->out_of_memory = true;
+        return;
+    }
+    for (size_t i = 0; i < node->input_count; i++) {
+        if (tw_layout_is_dense(&operands[i].region.layout))
+            continue;
+        layouts[i] = operands[i].region.layout;
+        if (!is_taken(state, node, layouts)) {
+            operands[i] = copy_of(state, operands[i]);
+            layouts[i] = operands[i].region.layout;
+        }
+    }
+}
+
+static void lay_out_kernel(builder *state, const tw_node *node)
+{
+    location *operands = allocate(state, node->input_count + node->output_count, sizeof *operands);
+    if (!operands)
+        return;
+    for (size_t i = 0; i < node->input_count; i++)
+        operands[i] = bring(state, *locate(state, node->inputs[i]));
+    choose_strides(state, node, operands);
+
+    for (size_t i = 0; i < node->output_count; i++) {
+        const tw_value *output = node->outputs[i];
+        operands[node->input_count + i] = add_temporary(state, output->dtype, output->shape);
+        state->locations[output->id] = operands[node->input_count + i];
+    }
+    add_launch(state, node, operands);
+}
+
+/* Copies a value out of the variable that it is a view of, since assignments may change that. */
+static location *detach(builder *state, const tw_value *value)
+{
+    location *where = locate(state, value);
+    follow(state, where);
+    if (where->buffer->kind != TW_BUFFER_VARIABLE)
+        return where;
+    location *copy = allocate(state, 1, sizeof *copy);
+    if (!copy)
+        return where;
+    *copy = copy_of(state, *where);
+    return copy;
+}
+
+static void add_fetch(builder *state, const tw_value *value)
+{
+    location where = *detach(state, value);
+    if (!tw_layout_is_dense(&where.region.layout))
+        where = copy_of(state, where);
+    tw_schedule *schedule = state->schedule;
+    if (!TW_APPEND(&schedule->arena, &schedule->fetches, place_of(&where)))
+        state->out_of_memory = true;
+}
+
+static void add_assignments(builder *state, const tw_graph *graph)
+{
+    location *sources = allocate(state, graph->assigned.count, sizeof *sources);
+    if (!sources)
+        return;
+    state->site = (tw_site){.origin = "the update", .segment = TW_UPDATE};
+    for (size_t i = 0; i < graph->assigned.count; i++)
+        sources[i] = *detach(state, graph->assigned.items[i]->assigned);
+
+    for (size_t i = 0; i < graph->assigned.count; i++) {
+        /* A variable is dense, so no copy has ever taken the place of its location. */
+        location *variable = locate(state, graph->assigned.items[i]);
+        settle(state, variable->buffer, sources[i].buffer->device);
+        follow(state, variable);
+        add_copy(state, *variable, sources[i]);
+    }
+}
+
+tw_status tw_schedule_build(tw_schedule *schedule, const tw_graph *graph, const tw_devices *devices)
+{
+    builder state = {.schedule = schedule, .devices = devices};
+    state.locations = allocate(&state, graph->values.count, sizeof *state.locations);
+
+    for (size_t id = 0; id < graph->nodes.count && !state.out_of_memory; id++) {
+        const tw_node *node = graph->nodes.items[id];
+        state.site = node->site;
+        if (node->op->level == TW_VIEW)
+            lay_out_view(&state, node);
+        else if (node->op->level == TW_ASSEMBLY)
+            lay_out_assembly(&state, node);
+        else
+            lay_out_kernel(&state, node);
+    }
+    if (state.out_of_memory)
+        return tw_out_of_memory();
+
+    state.site = (tw_site){.origin = "the results", .segment = state.site.segment};
+    for (size_t i = 0; i < graph->results.count; i++)
+        add_fetch(&state, graph->results.items[i]);
+    for (size_t i = 0; i < graph->checks.count; i++)
+        add_fetch(&state, graph->checks.items[i].offender);
+    add_assignments(&state, graph);
+    return state.out_of_memory ? tw_out_of_memory() : NULL;
+}

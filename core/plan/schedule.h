@@ -1,0 +1,66 @@
+/* A step as a flat list of launches over buffers: what remains of a graph once views have become
+ * strides, and assemblies, assignments and changes of device have become copies. */
+#ifndef TW_PLAN_SCHEDULE_H
+#define TW_PLAN_SCHEDULE_H
+
+#include "core/device/devices.h"
+#include "core/graph/graph.h"
+
+typedef enum tw_buffer_kind {
+    TW_BUFFER_TEMPORARY, /* in the device's arena, while it is in use */
+    TW_BUFFER_INPUT,     /* likewise, but filled from the host before the first launch */
+    TW_BUFFER_CONSTANT,  /* belongs to the plan */
+    TW_BUFFER_VARIABLE,  /* belongs to the trainer */
+} tw_buffer_kind;
+
+typedef struct tw_buffer {
+    tw_buffer_kind kind;
+    int device; /* TW_NO_DEVICE for a leaf that nothing has used yet */
+    size_t bytes;
+    const tw_value *leaf;     /* unless it is temporary */
+    struct tw_buffer *mirror; /* the next buffer that has the same contents on another device */
+
+    /* Set by tw_schedule_reuse. Launch number i runs at time i + 1. */
+    struct tw_buffer *home; /* the buffer whose memory it uses, or NULL if it has its own */
+    size_t first_use, last_use;
+
+    size_t offset; /* in the arena or among the plan's constants, once memory is planned */
+} tw_buffer;
+
+/* Where an operand starts. */
+typedef struct tw_place {
+    tw_buffer *buffer;
+    size_t offset; /* in bytes */
+} tw_place;
+
+typedef struct tw_launch {
+    /* NULL for a transfer of the whole first buffer to the second, which is on another device. */
+    const tw_node *node;
+    tw_site site;
+    size_t input_count, operand_count;
+    tw_place *places; /* of the inputs and then the outputs */
+    tw_layout *layouts;
+} tw_launch;
+
+/* Start one as {.arena.context = context}. It borrows from the graph that it is made from. */
+typedef struct tw_schedule {
+    tw_arena arena;
+    TW_VECTOR(tw_buffer *) buffers;
+    TW_VECTOR(tw_launch) launches;
+    /* The graph's results and then its checks' offenders, each dense. */
+    TW_VECTOR(tw_place) fetches;
+} tw_schedule;
+
+/* Lays out a partitioned graph. Each kernel gets the strides that views have left, or dense copies
+ * if it declines those. Variables that have no device yet go where they are first used. */
+TW_MUST_USE tw_status tw_schedule_build(tw_schedule *schedule, const tw_graph *graph,
+                                        const tw_devices *devices);
+
+/* Finds each buffer's lifetime, lets outputs replace dying inputs and write straight into
+ * variables where that is safe, and drops the copies that this makes needless. */
+void tw_schedule_reuse(tw_schedule *schedule);
+
+/* The buffer that holds this one's memory. */
+tw_buffer *tw_buffer_home(tw_buffer *buffer);
+
+#endif

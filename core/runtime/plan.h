@@ -1,0 +1,70 @@
+/* A step that is ready to run: prepared kernels over planned memory. */
+#ifndef TW_RUNTIME_PLAN_H
+#define TW_RUNTIME_PLAN_H
+
+#include "core/base/tensor.h"
+#include "core/device/kernel_cache.h"
+#include "core/device/variable.h"
+
+/* A device address, relative to an allocation that may not exist yet or may move. */
+typedef struct tw_address {
+    void *const *base;
+    size_t offset;
+} tw_address;
+
+typedef struct tw_plan_launch {
+    tw_target *target;
+    tw_prepared *prepared; /* NULL for a transfer to the target */
+    tw_target *source;     /* of a transfer */
+    size_t transfer_bytes; /* likewise */
+    size_t operand_count;
+    tw_address *addresses; /* the operands', and then the scratch's */
+    void **pointers;       /* the same, resolved */
+    const char *op;
+    tw_site site;
+} tw_plan_launch;
+
+/* A copy between the host and a device at the start or end of a step. */
+typedef struct tw_plan_exchange {
+    tw_target *target;
+    tw_address address;
+    size_t bytes;
+    size_t position; /* among the inputs, or among the results and offenders */
+} tw_plan_exchange;
+
+/* What the plan needs of one device. */
+typedef struct tw_plan_memory {
+    size_t arena_bytes, constant_bytes, variable_bytes;
+    void *host_constants; /* until they are uploaded */
+    void *constants;
+    void *resolved_arena; /* where the arena was when pointers were last resolved */
+} tw_plan_memory;
+
+typedef struct tw_plan {
+    tw_arena arena;
+    const tw_devices *devices;
+    tw_plan_memory *memory; /* for each device */
+
+    TW_VECTOR(tw_plan_launch) launches;
+    TW_VECTOR(tw_plan_exchange) uploads, downloads;
+    TW_VECTOR(tw_variable *) variables;
+
+    /* The graph's results and then its checks' offenders. The data is that of the last run. */
+    TW_VECTOR(tw_tensor) results;
+    TW_VECTOR(tw_check) checks; /* without their offender values */
+
+    void *staging; /* host memory for transfers */
+    bool loaded;
+} tw_plan;
+
+/* Compiles a graph and prepares its kernels, but takes no device memory yet. The plan borrows the
+ * devices and the graph's variables, and nothing else of the graph. */
+TW_MUST_USE tw_status tw_plan_create(const tw_graph *graph, const tw_devices *devices,
+                                     tw_plan **out_plan);
+void tw_plan_destroy(tw_plan *plan);
+
+/* Runs the step on the dense elements of the graph's inputs, and waits for it. The first run takes
+ * the memory; later ones allocate nothing. A failed check is TW_INVALID_DATA. */
+TW_MUST_USE tw_status tw_plan_run(tw_plan *plan, const void *const *inputs);
+
+#endif
