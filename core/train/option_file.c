@@ -114,31 +114,8 @@ static tw_status assign_json(tw_option_values *values, const tw_option *option, 
                    json_is_object(value) ? "an object" : found, expected_json(type));
 }
 
-static tw_status read_key(reader *file, const tw_option **out_option)
+static tw_status read_value(reader *file, const tw_option *option)
 {
-    json_t *key = decode(file);
-    if (!key)
-        return tw_out_of_memory();
-    tw_status status = tw_option_lookup(json_string_value(key), out_option);
-    json_decref(key);
-    TW_TRY(status);
-
-    const tw_option *option = *out_option;
-    if (option->offset == offsetof(tw_settings, config))
-        return tw_fail(TW_INVALID_ARGUMENT, "a configuration file cannot name another");
-    bool *seen = &file->seen[option - tw_option_table];
-    if (*seen)
-        return tw_fail(TW_INVALID_ARGUMENT, "option '%s' appears twice", option->info.name);
-    *seen = true;
-    return NULL;
-}
-
-static tw_status read_member(reader *file)
-{
-    const tw_option *option;
-    TW_TRY(read_key(file, &option));
-    skip_any_of(file, " \t\r\n:");
-
     const char *start = file->next;
     json_t *value = decode(file);
     if (!value)
@@ -149,6 +126,32 @@ static tw_status read_member(reader *file)
         source ? assign_json(file->values, option, value, source) : tw_out_of_memory();
     json_decref(value);
     return status;
+}
+
+static tw_status mark_seen(reader *file, const tw_option *option)
+{
+    bool *seen = &file->seen[option - tw_option_table];
+    if (*seen)
+        return tw_fail(TW_INVALID_ARGUMENT, "option '%s' appears twice", option->info.name);
+    *seen = true;
+    return NULL;
+}
+
+static tw_status read_member(reader *file)
+{
+    json_t *key = decode(file);
+    if (!key)
+        return tw_out_of_memory();
+    const tw_option *option;
+    tw_status lookup = tw_option_lookup(json_string_value(key), &option);
+    json_decref(key);
+    TW_TRY(lookup);
+    if (option->offset == offsetof(tw_settings, config))
+        return tw_fail(TW_INVALID_ARGUMENT, "a configuration file cannot name another");
+    TW_TRY(mark_seen(file, option));
+
+    skip_any_of(file, " \t\r\n:");
+    return read_value(file, option);
 }
 
 static tw_status read_object(const char *path, const tw_mapping *mapping, tw_option_values *values)
