@@ -1,0 +1,95 @@
+#include "commands.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "help.h"
+
+const tw_cli_command tw_cli_commands[] = {
+    {.name = "train",
+     .summary = "Train a model",
+     .synopsis = " MODEL.onnx --train-data SOURCE [OPTION...]",
+     .bit = TW_COMMAND_TRAIN,
+     .takes_model = true,
+     .required_option = "train-data",
+     .execute = tw_cli_train},
+    {.name = "eval",
+     .summary = "Measure a model's loss and accuracy",
+     .synopsis = " MODEL.onnx --test-data SOURCE [OPTION...]",
+     .bit = TW_COMMAND_EVAL,
+     .takes_model = true,
+     .required_option = "test-data",
+     .execute = tw_cli_eval},
+    {.name = "run",
+     .summary = "Make one forward pass and save the outputs",
+     .synopsis = " MODEL.onnx --input NAME=FILE... --output-dir DIR [OPTION...]",
+     .bit = TW_COMMAND_RUN,
+     .takes_model = true,
+     .required_option = "output-dir",
+     .execute = tw_cli_run},
+    {.name = "inspect",
+     .summary = "Show what a model holds and how it would be trained",
+     .synopsis = " MODEL.onnx [OPTION...]",
+     .bit = TW_COMMAND_INSPECT,
+     .takes_model = true,
+     .execute = tw_cli_inspect},
+    {.name = "devices",
+     .summary = "List the providers and their devices",
+     .synopsis = " [OPTION...]",
+     .bit = TW_COMMAND_DEVICES,
+     .execute = tw_cli_devices},
+    {.name = "options",
+     .summary = "Print the reference of all options in Markdown",
+     .synopsis = "",
+     .execute = tw_cli_reference},
+    {0},
+};
+
+/* Letters of first that second lacks. */
+static size_t count_foreign_letters(const char *first, const char *second)
+{
+    size_t count = 0;
+    for (; *first; first++)
+        count += strchr(second, *first) == NULL;
+    return count;
+}
+
+/* The commands are few and unlike, so their letters alone tell which was meant. */
+static const char *nearest_command(const char *name)
+{
+    const char *nearest = NULL;
+    size_t least = SIZE_MAX;
+    for (const tw_cli_command *command = tw_cli_commands; command->name; command++) {
+        size_t distance =
+            count_foreign_letters(name, command->name) + count_foreign_letters(command->name, name);
+        if (distance < least) {
+            nearest = command->name;
+            least = distance;
+        }
+    }
+    return nearest;
+}
+
+tw_exit tw_cli_command_find(const char *name, const tw_cli_command **out_command)
+{
+    for (*out_command = tw_cli_commands; (*out_command)->name; ++*out_command) {
+        if (strcmp((*out_command)->name, name) == 0)
+            return TW_EXIT_DONE;
+    }
+    return tw_console_fail(TW_EXIT_BAD_INPUT,
+                           "unknown command '%s'; did you mean '%s'? See trainwright --help", name,
+                           nearest_command(name));
+}
+
+char *tw_cli_commands_taking(const tw_option_info *option)
+{
+    char *names = tw_cli_require(strdup(""));
+    for (const tw_cli_command *command = tw_cli_commands; command->name; command++) {
+        if (!(option->commands & command->bit))
+            continue;
+        char *longer = tw_cli_format("%s%s%s", names, names[0] ? ", " : "", command->name);
+        free(names);
+        names = longer;
+    }
+    return names;
+}

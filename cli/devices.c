@@ -1,0 +1,52 @@
+/* The devices command. */
+#include "load.h"
+#include "report.h"
+#include "table.h"
+
+/* Adds nothing if text is empty. */
+static void add_fact(tw_table *table, const char *label, const char *text)
+{
+    if (text[0] == '\0')
+        return;
+    tw_table_add(table, "  %s", label);
+    tw_table_add(table, "%s", text);
+}
+
+static void print_provider(const json_t *provider)
+{
+    const bool is_available = json_is_true(json_object_get(provider, "available"));
+    tw_console_result("%s: %s", tw_cli_text_member(provider, "name"),
+                      is_available ? "available" : "unavailable");
+
+    tw_table table = {.column_count = 2};
+    const char *path = json_string_value(json_object_get(provider, "path"));
+    add_fact(&table, "from", path ? path : "built in");
+    add_fact(&table, is_available ? "detail" : "reason", tw_cli_text_member(provider, "detail"));
+
+    const json_t *devices = json_object_get(provider, "devices");
+    for (size_t i = 0; i < json_array_size(devices); i++) {
+        const json_t *device = json_array_get(devices, i);
+        tw_table_add(&table, "  device");
+        tw_table_add(&table, "%s (%s)", tw_cli_text_member(device, "name"),
+                     tw_cli_text_member(device, "description"));
+    }
+    tw_table_print(&table, NULL);
+}
+
+tw_exit tw_cli_devices(tw_job *job)
+{
+    tw_report *report;
+    json_t *root;
+    TW_CLI_TRY(tw_console_check(tw_report_devices(job->context, &report)));
+    TW_CLI_TRY(tw_cli_report_parse(report, &root));
+
+    if (tw_job_flag(job, "json")) {
+        tw_cli_print_json(root);
+    } else {
+        const json_t *providers = json_object_get(root, "providers");
+        for (size_t i = 0; i < json_array_size(providers); i++)
+            print_provider(json_array_get(providers, i));
+    }
+    json_decref(root);
+    return TW_EXIT_DONE;
+}

@@ -1,0 +1,18 @@
+/* Reading the library's JSON reports, and printing JSON. */
+#ifndef TW_CLI_REPORT_H
+#define TW_CLI_REPORT_H
+
+#include <jansson.h>
+
+#include "console.h"
+
+/* Destroys report. The caller releases the tree. */
+TW_MUST_USE tw_exit tw_cli_report_parse(tw_report *report, json_t **out_root);
+
+/* A member of an object: "" unless it is a string, and 0 unless it is an integer. */
+const char *tw_cli_text_member(const json_t *object, const char *key);
+long long tw_cli_integer_member(const json_t *object, const char *key);
+
+void tw_cli_print_json(const json_t *root);
+
+#endif
