@@ -92,9 +92,9 @@ static tw_status choose_tables(tw_arena *arena, const tw_conversion_request *req
     int64_t count = request->normalization.pair_count;
     if (count != 1 && count != request->channel_count)
         return tw_fail(TW_INVALID_DATA,
-                       "normalize has %" PRId64 " pairs, expected one for all or one for each of "
-                       "the %" PRId64 " channels on an example's first axis",
-                       count, request->channel_count);
+                       "normalize has %" PRId64 " pairs, but an example's first axis gives %" PRId64
+                       " channel%s; give one pair, or one for each channel",
+                       count, request->channel_count, request->channel_count == 1 ? "" : "s");
 
     tw_dtype to = request->to;
     void *tables = tw_arena_allocate(arena, (size_t)count * BYTE_VALUES, tw_dtype_size(to));

@@ -114,8 +114,9 @@ tw_status tw_dataset_add(tw_dataset *dataset, const char *source)
     TW_REQUIRE(source);
 
     tw_data_file *file = NULL;
-    TW_TRY(open_source(dataset->arena.context, source, &file));
-    tw_status status = add_file(dataset, file);
+    tw_status status = open_source(dataset->arena.context, source, &file);
+    if (file)
+        status = add_file(dataset, file);
     if (status)
         tw_data_file_close(file);
     return status;

@@ -83,12 +83,12 @@ static const char *unsupported_kind(span code)
         const char *letters, *name;
     } kinds[] = {
         {"O", "object"},         {"SUa", "string"},   {"c", "complex"},
-        {"Mm", "date and time"}, {"V", "structured"}, {"f", "extended-precision"},
+        {"Mm", "date and time"}, {"V", "structured"},
     };
     for (size_t i = 0; i < TW_COUNT_OF(kinds); i++)
         if (starts_with_any(code, kinds[i].letters))
             return kinds[i].name;
-    return NULL;
+    return equals(code, "f12") || equals(code, "f16") ? "extended-precision" : NULL;
 }
 
 static tw_status refuse_type(const char *kind)

@@ -114,3 +114,11 @@ tw_status tw_reader_finish(tw_reader *reader)
         return tw_fail(TW_INVALID_DATA, "stray bytes follow the data that the header describes");
     return NULL;
 }
+
+tw_status tw_reader_verify(tw_reader *reader)
+{
+    unsigned char discarded[4096];
+    for (size_t count = 1; reader->decompress && count > 0;)
+        TW_TRY(tw_reader_read_some(reader, discarded, sizeof discarded, &count));
+    return NULL;
+}

@@ -36,5 +36,7 @@ TW_MUST_USE tw_status tw_reader_take(tw_reader *reader, const char *part, size_t
                                      tw_bytes *out_bytes);
 /* Fails if any bytes are left, or if the checksum of compressed data is wrong. */
 TW_MUST_USE tw_status tw_reader_finish(tw_reader *reader);
+/* Reads through the rest of compressed data, and fails if it is damaged. */
+TW_MUST_USE tw_status tw_reader_verify(tw_reader *reader);
 
 #endif
