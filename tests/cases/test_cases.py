@@ -1,6 +1,5 @@
 """Training agrees with what PyTorch computed for the models in fixtures/."""
 
-import csv
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from programs import run_program
+from harness import read_log, read_weights, run
 
 FIXTURES = Path(__file__).with_name("fixtures")
 FOLDERS = sorted(path for path in FIXTURES.iterdir() if path.is_dir())
@@ -33,7 +32,7 @@ class Case:
 
     @property
     def model(self):
-        return onnx.load(self.folder / "model.onnx")
+        return self.folder / "model.onnx"
 
     @property
     def gradients(self):
@@ -42,10 +41,9 @@ class Case:
 
     def train(self, *flags):
         loss = self.description["loss"]
-        run_program(
-            "trainwright",
+        run(
             "train",
-            self.folder / "model.onnx",
+            self.model,
             f"--train-data={self.folder / 'train.npz'}",
             f"--batch-size={self.description['batch_size']}",
             "--no-shuffle",
@@ -67,29 +65,25 @@ def case(request):
 
 @pytest.fixture(scope="module")
 def stepped_model(case, tmp_path_factory):
-    """The model as saved after one step of plain SGD."""
+    """The path of the model as saved after one step of plain SGD."""
     path = tmp_path_factory.mktemp("sgd") / "stepped.onnx"
     case.train(
         "--optimizer=sgd", f"--learning-rate={SGD_RATE}", "--steps=1", f"--save-model={path}"
     )
-    return onnx.load(path)
+    return path
 
 
-def arrays_of(model):
-    return {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
-
-
-def constants_of(model, parameter_names):
+def constants_of(path, parameter_names):
     initializers = {
         name: (array.dtype, array.shape, array.tobytes())
-        for name, array in arrays_of(model).items()
+        for name, array in read_weights(path).items()
         if name not in parameter_names
     }
-    return initializers, [node for node in model.graph.node if node.op_type == "Constant"]
+    return initializers, [node for node in onnx.load(path).graph.node if node.op_type == "Constant"]
 
 
 def test_sgd_follows_the_gradients(case, stepped_model):
-    before, after = arrays_of(case.model), arrays_of(stepped_model)
+    before, after = read_weights(case.model), read_weights(stepped_model)
     gradients = case.gradients
     # Small entries are sums that cancel, so their errors scale with the large ones.
     largest = max(np.abs(gradient).max() for gradient in gradients.values())
@@ -109,8 +103,9 @@ def test_constants_stay_as_they_were(case, stepped_model):
 
 def test_saved_model_is_valid_and_keeps_its_interface(case, stepped_model):
     onnx.checker.check_model(stepped_model, full_check=True)
-    assert stepped_model.graph.input == case.model.graph.input
-    assert stepped_model.graph.output == case.model.graph.output
+    saved, original = onnx.load(stepped_model).graph, onnx.load(case.model).graph
+    assert saved.input == original.input
+    assert saved.output == original.output
 
 
 def test_adamw_gives_the_losses(case, tmp_path):
@@ -123,7 +118,4 @@ def test_adamw_gives_the_losses(case, tmp_path):
         f"--steps={len(expected)}",
         f"--log-csv={log}",
     )
-
-    with log.open(newline="") as rows:
-        losses = [float(row["loss"]) for row in csv.DictReader(rows)]
-    assert losses == pytest.approx(expected, rel=TOLERANCE)
+    assert read_log(log, "loss") == pytest.approx(expected, rel=TOLERANCE)

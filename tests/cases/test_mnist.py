@@ -1,17 +1,17 @@
 """The MNIST example learns Fashion-MNIST as well as PyTorch does, from the command and from C."""
 
 import gzip
-import json
 import os
 import runpy
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from programs import ROOT, run_program
+from harness import BUILD, ROOT, TIMEOUT_SECONDS, run, run_json
 
 MODEL = ROOT / "examples/mnist/mlp.onnx"
 DATA = Path("/usr/share/datasets/fashion-mnist")
@@ -33,8 +33,7 @@ def data_flags(flag, part):
 
 
 def train_with_command(trained):
-    run_program(
-        "trainwright",
+    run(
         "train",
         MODEL,
         *data_flags("--train-data", "train"),
@@ -48,7 +47,8 @@ def train_with_command(trained):
 
 
 def train_with_c_example(trained):
-    run_program("mnist-example", MODEL, DATA, trained)
+    command = [BUILD / "bin/mnist-example", MODEL, DATA, trained]
+    subprocess.run(command, check=True, timeout=TIMEOUT_SECONDS)
 
 
 def accuracy_in_onnx_runtime(model):
@@ -70,8 +70,7 @@ def test_one_epoch_reaches_the_accuracy(train, tmp_path):
     trained = tmp_path / "trained.onnx"
     train(trained)
 
-    flags = [*data_flags("--test-data", "t10k"), *TASK_FLAGS, "--json"]
-    metrics = json.loads(run_program("trainwright", "eval", trained, *flags))
+    metrics = run_json("eval", trained, *data_flags("--test-data", "t10k"), *TASK_FLAGS)
     assert metrics["examples"] == 10_000
     assert metrics["accuracy"] >= LEAST_ACCURACY
 
