@@ -1,12 +1,43 @@
 find_package(OpenMP REQUIRED COMPONENTS C)
+pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
+
+# What every source of the plugin is built with. No flag here changes a result: errno and the
+# exception flags are never read, and without contraction a loop's tail rounds like its body.
+# Tiles are reused for elements of different types.
+add_library(tw_cpu_settings INTERFACE)
+target_include_directories(tw_cpu_settings INTERFACE .)
+target_link_libraries(tw_cpu_settings INTERFACE tw_headers OpenMP::OpenMP_C PkgConfig::SLEEF m)
+target_compile_options(tw_cpu_settings INTERFACE
+    -fno-math-errno -fno-trapping-math -ffp-contract=off -fno-strict-aliasing
+    $<$<CONFIG:RelWithDebInfo>:-O3>)
 
 add_library(tw_provider_cpu MODULE
-    provider.c device.c kernels.c parallel.c walk.c
-    copy.c)
+    provider.c device.c kernels.c parallel.c port.c walk.c
+    spans/conversion.c spans/doubles.c spans/integers.c spans/operations.c
+    primitives/copy.c primitives/elementwise.c primitives/gather.c primitives/iota.c
+    primitives/program.c primitives/random.c primitives/ranking.c primitives/reduce.c
+    primitives/rows.c primitives/scan.c primitives/scatter.c
+    composites/batch_norm.c composites/optimizers.c composites/softmax.c)
 set_target_properties(tw_provider_cpu PROPERTIES OUTPUT_NAME trainwright-provider-cpu)
-target_include_directories(tw_provider_cpu PRIVATE .)
-target_link_libraries(tw_provider_cpu PRIVATE tw_headers OpenMP::OpenMP_C m)
+target_link_libraries(tw_provider_cpu PRIVATE tw_cpu_settings)
 # Unloading OpenMP under its idle threads crashes, so the plugin stays mapped.
 target_link_options(tw_provider_cpu PRIVATE LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
+
+# tw_add_cpu_vectors(NAME [FLAGS...]) compiles the hot loops for one instruction set.
+function(tw_add_cpu_vectors name)
+    set(target tw_cpu_vectors_${name})
+    add_library(${target} OBJECT vector/vectors.c)
+    target_compile_definitions(${target} PRIVATE TW_CPU_VECTORS=${target})
+    target_compile_options(${target} PRIVATE ${ARGN})
+    target_link_libraries(${target} PRIVATE tw_cpu_settings)
+    target_link_libraries(tw_provider_cpu PRIVATE ${target})
+endfunction()
+
+tw_add_cpu_vectors(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+    tw_add_cpu_vectors(avx2 -mavx2 -mfma)
+    tw_add_cpu_vectors(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma
+                       -mprefer-vector-width=512)
+endif()
 
 add_subdirectory(dnn)

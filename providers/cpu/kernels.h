@@ -3,14 +3,55 @@
 #define TW_CPU_KERNELS_H
 
 #include "device.h"
+#include "parallel.h"
 
-extern const tw_kernel_def tw_cpu_copy;
+/* Primitives, which take every type and all strides. */
+extern const tw_kernel_def tw_cpu_copy, tw_cpu_elementwise;
+extern const tw_kernel_def tw_cpu_reduce, tw_cpu_arg_reduce, tw_cpu_scan, tw_cpu_sort;
+extern const tw_kernel_def tw_cpu_gather, tw_cpu_scatter, tw_cpu_iota, tw_cpu_random;
 
-/* For supports: whether every operand has a known type. */
+/* Composites, which take f32 without gaps. */
+extern const tw_kernel_def tw_cpu_softmax, tw_cpu_softmax_gradient;
+extern const tw_kernel_def tw_cpu_cross_entropy, tw_cpu_cross_entropy_gradient;
+extern const tw_kernel_def tw_cpu_batch_norm, tw_cpu_batch_norm_gradient;
+extern const tw_kernel_def tw_cpu_dropout, tw_cpu_sgd, tw_cpu_adam;
+
+/* ---- For supports ---- */
+
+/* Whether every operand has a known type. */
 bool tw_cpu_supports_any(tw_device *device, const tw_node_view *node, tw_message *out_reason);
+/* Whether every float operand is f32. */
+bool tw_cpu_supports_f32(tw_device *device, const tw_node_view *node, tw_message *out_reason);
+/* The same, and whether every operand is dense and row-major. */
+bool tw_cpu_supports_dense_f32(tw_device *device, const tw_node_view *node, tw_message *out_reason);
 
-/* For prepare: makes the kernel a copy of plan, which tw_cpu_release frees. */
+/* ---- For prepare, launch and release ---- */
+
+/* Makes the kernel a copy of plan, which tw_cpu_release frees. */
 tw_code tw_cpu_keep(const void *plan, size_t size, tw_kernel **out_kernel, tw_message *out_error);
+tw_code tw_cpu_out_of_memory(tw_message *out_error);
 void tw_cpu_release(tw_kernel *kernel);
+
+/* What a launch does: one or more passes over the operands, each ending before the next starts. */
+#define TW_CPU_MAX_PASSES 3
+
+typedef struct tw_cpu_pass {
+    tw_cpu_worker *worker; /* NULL skips the pass */
+    tw_cpu_work work;
+} tw_cpu_pass;
+
+typedef struct tw_cpu_schedule {
+    tw_cpu_pass passes[TW_CPU_MAX_PASSES];
+} tw_cpu_schedule;
+
+/* Launches a kernel whose plan begins with a tw_cpu_schedule. */
+tw_code tw_cpu_launch(tw_kernel *kernel, void *const *operands, void *scratch, tw_stream *stream,
+                      tw_message *out_error);
+
+/* The definition of such a kernel. */
+#define TW_CPU_KERNEL(op, supports, prepare)                                        \
+    {                                                                               \
+        sizeof(tw_kernel_def), op, supports, prepare, tw_cpu_launch, tw_cpu_release \
+    }
 
 #endif

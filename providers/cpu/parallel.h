@@ -40,6 +40,18 @@ typedef struct tw_cpu_share {
     int worker;
 } tw_cpu_share;
 
+/* Positions begin to end - 1. */
+typedef struct tw_cpu_range {
+    int64_t begin, end;
+} tw_cpu_range;
+
+/* The elements of a share whose tasks are pieces of this size, out of count. */
+static inline tw_cpu_range tw_cpu_share_range(const tw_cpu_share *share, int64_t size,
+                                              int64_t count)
+{
+    return (tw_cpu_range){share->begin * size, tw_cpu_min(share->end * size, count)};
+}
+
 typedef void tw_cpu_worker(const tw_cpu_share *share);
 
 /* Returns when all tasks are done. */

@@ -88,7 +88,7 @@ static tw_code open_device(size_t index, const tw_device_config *config, tw_devi
     device->threads = config->threads > 0 ? config->threads : omp_get_max_threads();
     tw_code code = choose_isa(&device->isa, out_error);
     if (code == TW_OK)
-        code = tw_dnn_create(device->threads, &device->dnn, out_error);
+        code = tw_dnn_create(&device->dnn, out_error);
     if (code == TW_OK)
         *out_device = device;
     else
@@ -123,6 +123,31 @@ static tw_code transfer(tw_device *device, void *target, const void *source, siz
 
 static const tw_kernel_def *const kernels[] = {
     &tw_cpu_copy,
+    &tw_cpu_elementwise,
+    &tw_cpu_reduce,
+    &tw_cpu_arg_reduce,
+    &tw_cpu_scan,
+    &tw_cpu_sort,
+    &tw_cpu_gather,
+    &tw_cpu_scatter,
+    &tw_cpu_iota,
+    &tw_cpu_random,
+    &tw_cpu_softmax,
+    &tw_cpu_softmax_gradient,
+    &tw_cpu_cross_entropy,
+    &tw_cpu_cross_entropy_gradient,
+    &tw_cpu_batch_norm,
+    &tw_cpu_batch_norm_gradient,
+    &tw_cpu_dropout,
+    &tw_cpu_sgd,
+    &tw_cpu_adam,
+    &tw_cpu_matmul,
+    &tw_cpu_conv,
+    &tw_cpu_conv_input_gradient,
+    &tw_cpu_conv_weight_gradient,
+    &tw_cpu_pool,
+    &tw_cpu_max_pool_gradient,
+    &tw_cpu_mean_pool_gradient,
 };
 
 const tw_provider *tw_provider_entry(void)

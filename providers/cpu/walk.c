@@ -5,6 +5,21 @@
 
 #include "parallel.h"
 
+int64_t tw_cpu_count(const tw_layout *layout)
+{
+    int64_t count = 1;
+    for (int axis = 0; axis < layout->rank; axis++)
+        count *= layout->dims[axis];
+    return count;
+}
+
+int64_t tw_cpu_line_count(const tw_layout *layout, int axis)
+{
+    tw_layout starts = *layout;
+    starts.dims[axis] = 1;
+    return tw_cpu_count(&starts);
+}
+
 /* ---- Orders ---- */
 
 /* A broadcast axis belongs outside, where it breaks no run. */
@@ -91,22 +106,20 @@ tw_cpu_walk tw_cpu_walk_plan(const tw_layout *layout, const tw_cpu_order *order)
     return (tw_cpu_walk){layout->dtype, 1, walk.count, {walk.count}, {1}};
 }
 
-bool tw_cpu_is_packed(const tw_layout *layout)
+bool tw_cpu_is_dense(const tw_layout *layout)
 {
-    tw_cpu_order order = tw_cpu_order_by_stride(layout, TW_CPU_ALL_AXES);
+    tw_cpu_order order = {.count = layout->rank};
+    for (int axis = 0; axis < layout->rank; axis++)
+        order.axes[axis] = axis;
     tw_cpu_walk walk = tw_cpu_walk_plan(layout, &order);
     return tw_cpu_walk_is_contiguous(&walk);
 }
 
-tw_layout tw_cpu_pack(const tw_layout *layout, const tw_cpu_order *order)
+bool tw_cpu_is_packed_like(const tw_layout *layout, const tw_layout *model)
 {
-    tw_layout packed = *layout;
-    int64_t stride = 1;
-    for (int i = order->count - 1; i >= 0; i--) {
-        packed.strides[order->axes[i]] = stride;
-        stride *= layout->dims[order->axes[i]];
-    }
-    return packed;
+    tw_cpu_order order = tw_cpu_order_by_stride(model, TW_CPU_ALL_AXES);
+    tw_cpu_walk walk = tw_cpu_walk_plan(layout, &order);
+    return tw_cpu_walk_is_contiguous(&walk);
 }
 
 /* Consecutive positions that make up part of one row of a walk, or several whole rows. The runs'

@@ -12,6 +12,10 @@
 /* A set of axes, in which bit i stands for axis i. */
 #define TW_CPU_ALL_AXES UINT32_MAX
 
+int64_t tw_cpu_count(const tw_layout *layout);
+/* The number of lines along an axis: the product of the other sizes. */
+int64_t tw_cpu_line_count(const tw_layout *layout, int axis);
+
 /* Axes from the outermost to the innermost. */
 typedef struct tw_cpu_order {
     int count;
@@ -52,10 +56,10 @@ static inline bool tw_cpu_walk_is_contiguous(const tw_cpu_walk *walk)
     return walk->rank == 1 && walk->strides[0] == 1;
 }
 
-/* Whether the elements fill their memory without gaps, with the axes in any order. */
-bool tw_cpu_is_packed(const tw_layout *layout);
-/* The layout's strides replaced by those that make a walk in this order contiguous. */
-tw_layout tw_cpu_pack(const tw_layout *layout, const tw_cpu_order *order);
+/* Whether the elements fill their memory without gaps, in row-major order. */
+bool tw_cpu_is_dense(const tw_layout *layout);
+/* Whether they do so with the axes in any order, and the same order as model's. */
+bool tw_cpu_is_packed_like(const tw_layout *layout, const tw_layout *model);
 
 int64_t tw_cpu_walk_offset(const tw_cpu_walk *walk, int64_t position);
 /* The offsets of count consecutive positions. */

@@ -1,4 +1,4 @@
-#include "copy.h"
+#include "primitives/copy.h"
 
 #include <stdlib.h>
 
@@ -11,7 +11,7 @@ enum {
     TRANSPOSED_HEIGHT = 64,
 };
 
-tw_cpu_copy_plan tw_cpu_copy_prepare(int threads, const tw_layout *target, const tw_layout *source)
+tw_cpu_copy_plan tw_cpu_copy_prepare(const tw_layout *target, const tw_layout *source)
 {
     tw_cpu_copy_plan plan;
     tw_cpu_order order = tw_cpu_order_by_stride(target, TW_CPU_ALL_AXES);
@@ -30,23 +30,25 @@ tw_cpu_copy_plan tw_cpu_copy_prepare(int threads, const tw_layout *target, const
     int64_t area = transposes ? TRANSPOSED_WIDTH * TRANSPOSED_HEIGHT : BLOCK_ELEMENTS;
     plan.block_width = tw_cpu_min(width, transposes ? TRANSPOSED_WIDTH : area);
     plan.block_height = tw_cpu_min(height, area / plan.block_width);
-
-    int64_t blocks = plan.target_planes.count * tw_cpu_pieces(plan.rows.length, plan.block_height) *
-                     tw_cpu_pieces(plan.columns.length, plan.block_width);
-    plan.work = tw_cpu_work_plan(threads, blocks, 2 * plan.block_height * plan.block_width);
     return plan;
 }
 
-static void copy_blocks(const tw_cpu_share *share)
+tw_cpu_work tw_cpu_copy_work(const tw_cpu_copy_plan *plan, int threads)
 {
-    const tw_cpu_copy_plan *plan = share->plan;
-    const char *source = share->operands[0];
-    char *target = share->operands[1];
+    int64_t blocks = plan->target_planes.count *
+                     tw_cpu_pieces(plan->rows.length, plan->block_height) *
+                     tw_cpu_pieces(plan->columns.length, plan->block_width);
+    return tw_cpu_work_plan(threads, blocks, 2 * plan->block_height * plan->block_width);
+}
+
+void tw_cpu_copy_blocks(const tw_cpu_copy_plan *plan, char *target, const char *source,
+                        int64_t begin, int64_t end)
+{
     int64_t size = (int64_t)tw_dtype_size(plan->target_planes.dtype);
     int64_t across = tw_cpu_pieces(plan->columns.length, plan->block_width);
     int64_t down = tw_cpu_pieces(plan->rows.length, plan->block_height);
 
-    for (int64_t block = share->begin; block < share->end; block++) {
+    for (int64_t block = begin; block < end; block++) {
         int64_t plane = block / across / down;
         int64_t row = block / across % down * plan->block_height;
         int64_t column = block % across * plan->block_width;
@@ -64,27 +66,26 @@ static void copy_blocks(const tw_cpu_share *share)
     }
 }
 
-void tw_cpu_copy_run(const tw_cpu_copy_plan *plan, void *target, void *source)
+typedef struct copy_kernel {
+    tw_cpu_schedule schedule;
+    tw_cpu_copy_plan copy;
+} copy_kernel;
+
+static void copy_share(const tw_cpu_share *share)
 {
-    tw_cpu_work_run(plan->work, copy_blocks, plan, (void *[]){source, target}, NULL);
+    const copy_kernel *kernel = share->plan;
+    tw_cpu_copy_blocks(&kernel->copy, share->operands[1], share->operands[0], share->begin,
+                       share->end);
 }
 
 static tw_code prepare(tw_device *device, const tw_node_view *node, tw_kernel **out_kernel,
                        size_t *out_scratch_bytes, tw_message *out_error)
 {
-    tw_cpu_copy_plan plan = tw_cpu_copy_prepare(device->threads, node->outputs, node->inputs);
+    copy_kernel kernel = {.copy = tw_cpu_copy_prepare(node->outputs, node->inputs)};
+    kernel.schedule.passes[0] =
+        (tw_cpu_pass){copy_share, tw_cpu_copy_work(&kernel.copy, device->threads)};
     *out_scratch_bytes = 0;
-    return tw_cpu_keep(&plan, sizeof plan, out_kernel, out_error);
+    return tw_cpu_keep(&kernel, sizeof kernel, out_kernel, out_error);
 }
 
-static tw_code launch(tw_kernel *kernel, void *const *operands, void *scratch, tw_stream *stream,
-                      tw_message *out_error)
-{
-    (void)scratch, (void)stream, (void)out_error;
-    tw_cpu_copy_run((const tw_cpu_copy_plan *)kernel, operands[1], operands[0]);
-    return TW_OK;
-}
-
-const tw_kernel_def tw_cpu_copy = {
-    sizeof(tw_kernel_def), TW_OP_COPY, tw_cpu_supports_any, prepare, launch, tw_cpu_release,
-};
+const tw_kernel_def tw_cpu_copy = TW_CPU_KERNEL(TW_OP_COPY, tw_cpu_supports_any, prepare);

@@ -1,0 +1,14 @@
+/* The opcodes on f64, with the C library's functions. */
+#include <math.h>
+
+#include "spans/operations.h"
+
+typedef double real;
+
+#define ELEMENTARY(function, accuracy) TW_CPU_UNARY(function##_span, real, real, function(a))
+
+TW_CPU_BINARY(power, real, real, pow(a, b))
+
+#include "spans/reals.inc"
+
+tw_cpu_span *const *const tw_cpu_double_operations = real_operations;

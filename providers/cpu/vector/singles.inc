@@ -1,0 +1,25 @@
+/* The opcodes on f32, with SLEEF's functions. */
+
+typedef float real;
+
+#define ELEMENTARY(function, accuracy)                                              \
+    static void function##_span(void *out, const void *const *args, int64_t count)  \
+    {                                                                               \
+        const float *x = args[0];                                                   \
+        for (int64_t i = 0; i < count; i += LANES) {                                \
+            lanes result = SLEEF(function, accuracy)(load_lanes(x + i, count - i)); \
+            store_lanes((float *)out + i, count - i, result);                       \
+        }                                                                           \
+    }
+
+static void power(void *out, const void *const *args, int64_t count)
+{
+    const float *bases = args[0], *exponents = args[1];
+    for (int64_t i = 0; i < count; i += LANES) {
+        lanes result =
+            SLEEF(pow, u10)(load_lanes(bases + i, count - i), load_lanes(exponents + i, count - i));
+        store_lanes((float *)out + i, count - i, result);
+    }
+}
+
+#include "spans/reals.inc"

@@ -1,0 +1,47 @@
+/* Sums, carried in f64. C fixes their order, so they have the same bits on every processor. */
+
+/* Running sums that do not wait for each other: enough to fill the widest vectors twice. */
+#define CHAINS 16
+
+static inline double sum_of_chains(double *chains)
+{
+#pragma GCC unroll 4
+    for (int half = CHAINS / 2; half > 0; half /= 2) {
+        for (int i = 0; i < half; i++)
+            chains[i] += chains[i + half];
+    }
+    return chains[0];
+}
+
+/* The sum of x, times y unless that is NULL. */
+SPECIALIZED double weighted_sum(const float *x, const float *y, int64_t count)
+{
+    double chains[CHAINS] = {0};
+    int64_t i = 0;
+    for (; i + CHAINS <= count; i += CHAINS) {
+#pragma omp simd
+        for (int chain = 0; chain < CHAINS; chain++)
+            chains[chain] += y ? x[i + chain] * y[i + chain] : x[i + chain];
+    }
+    double total = sum_of_chains(chains);
+    for (; i < count; i++)
+        total += y ? x[i] * y[i] : x[i];
+    return total;
+}
+
+static double sum(const float *x, int64_t count)
+{
+    return weighted_sum(x, NULL, count);
+}
+
+__attribute__((nonnull)) static double dot(const float *x, const float *y, int64_t count)
+{
+    return weighted_sum(x, y, count);
+}
+
+static void accumulate(double *sums, const float *x, int64_t count)
+{
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        sums[i] += x[i];
+}

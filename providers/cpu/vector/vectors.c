@@ -1,0 +1,45 @@
+/* Gathers the loops into the table that the build names in TW_CPU_VECTORS. */
+#include "vector/vectors.h"
+
+#include <math.h>
+
+#include "parallel.h"
+#include "vector/lanes.h"
+#include "walk.h"
+
+#include "vector/casts.inc"
+#include "vector/optimizers.inc"
+#include "vector/random.inc"
+#include "vector/singles.inc"
+#include "vector/sums.inc"
+
+/* These use the sums. */
+#include "vector/norm.inc"
+#include "vector/softmax.inc"
+
+const tw_cpu_vectors TW_CPU_VECTORS = {
+    .operations = real_operations,
+    .to_f32 = {[TW_BOOL] = bool_to_f32,
+               [TW_F16] = f16_to_f32,
+               [TW_BF16] = bf16_to_f32,
+               [TW_F64] = f64_to_f32},
+    .from_f32 = {[TW_BOOL] = f32_to_bool,
+                 [TW_F16] = f32_to_f16,
+                 [TW_BF16] = f32_to_bf16,
+                 [TW_F64] = f32_to_f64},
+    .sum = sum,
+    .accumulate = accumulate,
+    .uniform = uniform,
+    .drop = drop,
+    .softmax = softmax,
+    .log_softmax = log_softmax,
+    .softmax_gradient = softmax_gradient,
+    .log_softmax_gradient = log_softmax_gradient,
+    .log_sum = log_sum,
+    .scaled_exp = scaled_exp,
+    .moments = moments,
+    .normalize = normalize,
+    .sgd = sgd,
+    .sgd_with_momentum = sgd_with_momentum,
+    .adam = adam,
+};

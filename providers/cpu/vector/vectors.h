@@ -1,0 +1,101 @@
+/* The hot loops, all over contiguous f32. vectors.c is compiled once for each instruction set.
+ * An element's result does not depend on where it lies in an array, nor a sum on alignment. */
+#ifndef TW_CPU_VECTOR_VECTORS_H
+#define TW_CPU_VECTOR_VECTORS_H
+
+#include "device.h"
+#include "spans/span.h"
+
+/* The size of tables by type. */
+#define TW_CPU_DTYPES (TW_BF16 + 1)
+
+/* Random numbers come in blocks of this many. */
+#define TW_CPU_RANDOM_BLOCK 4
+
+/* Some consecutive elements of one parameter. Outputs may be their inputs. */
+typedef struct tw_cpu_update {
+    int64_t count;
+    const float *gradient;
+    const float *old[3]; /* the weights, then the states */
+    float *updated[3];
+} tw_cpu_update;
+
+/* The optimizers' formulas, with all that the elements have in common worked out. */
+typedef struct tw_cpu_step {
+    float gradient_scale;
+    float gradient_decay; /* the share of the weights that is added to the gradient */
+    float rate;           /* for Adam, with the first moment's correction */
+
+    float momentum;
+    bool nesterov;
+
+    float weight_factor;
+    float beta1, one_minus_beta1, beta2, one_minus_beta2;
+    float root_correction; /* 1 / sqrt(1 - beta2^t) */
+    float epsilon;
+} tw_cpu_step;
+
+typedef void tw_cpu_optimizer(const tw_cpu_step *step, const tw_cpu_update *update);
+
+/* Consecutive elements of a batch norm's operands, which are either all of one channel or each of
+ * the next. The arrays by channel, here and in the calls, start at the first element's. */
+typedef struct tw_cpu_strip {
+    int64_t count;
+    bool interleaved;
+    const float *x;
+    const float *dy; /* NULL in the forward pass */
+    const float *centers;
+} tw_cpu_strip;
+
+typedef struct tw_cpu_vectors {
+    tw_cpu_span *const *operations; /* by opcode */
+    /* For bool and the other floats; NULL for the rest. */
+    tw_cpu_span *to_f32[TW_CPU_DTYPES];
+    tw_cpu_span *from_f32[TW_CPU_DTYPES];
+
+    double (*sum)(const float *x, int64_t count);
+    /* sums += x */
+    void (*accumulate)(double *sums, const float *x, int64_t count);
+
+    /* Elements position to position + count - 1 of TW_OP_RANDOM. position starts a block. */
+    void (*uniform)(float *y, uint64_t key, uint64_t stream, int64_t position, int64_t count);
+    /* y = draws >= ratio ? x * scale : 0 */
+    void (*drop)(float *y, const float *x, const float *draws, float ratio, float scale,
+                 int64_t count);
+
+    /* Each takes one row that is not empty. Outputs may be inputs. */
+    void (*softmax)(float *y, const float *x, int64_t count);
+    void (*log_softmax)(float *y, const float *x, int64_t count);
+    void (*softmax_gradient)(float *dx, const float *y, const float *dy, int64_t count);
+    void (*log_softmax_gradient)(float *dx, const float *y, const float *dy, int64_t count);
+    /* Returns the logarithm of the sum of exp(x - *out_largest). */
+    float (*log_sum)(const float *x, int64_t count, float *out_largest);
+    /* y = exp(x - shift) * scale */
+    void (*scaled_exp)(float *y, const float *x, float shift, float scale, int64_t count);
+
+    /* With d = x - center, and w = dy or else d: sums += w and products += w * d. */
+    void (*moments)(const tw_cpu_strip *strip, double *sums, double *products);
+    /* y = (x - center) * slope + offset, plus dy * gain if there is a dy. */
+    void (*normalize)(const tw_cpu_strip *strip, const float *slopes, const float *offsets,
+                      const float *gains, float *y);
+
+    tw_cpu_optimizer *sgd, *sgd_with_momentum, *adam;
+} tw_cpu_vectors;
+
+extern const tw_cpu_vectors tw_cpu_vectors_baseline, tw_cpu_vectors_avx2, tw_cpu_vectors_avx512;
+
+static inline const tw_cpu_vectors *tw_cpu_vectors_of(const tw_device *device)
+{
+    switch (device->isa) {
+#ifdef __x86_64__
+    case TW_CPU_AVX512:
+        return &tw_cpu_vectors_avx512;
+    case TW_CPU_AVX2:
+        return &tw_cpu_vectors_avx2;
+#endif
+    default:
+        return &tw_cpu_vectors_baseline;
+    }
+}
+
+#endif
