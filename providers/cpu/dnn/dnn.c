@@ -7,9 +7,8 @@
 #include <oneapi/dnnl/dnnl.h>
 #else
 /* OpenBLAS keeps no state for a device. */
-tw_code tw_dnn_create(int threads, tw_dnn **out_dnn, tw_message *out_error)
+tw_code tw_dnn_create(tw_dnn **out_dnn, tw_message *out_error)
 {
-    (void)threads;
     (void)out_error;
     *out_dnn = NULL;
     return TW_OK;

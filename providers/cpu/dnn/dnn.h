@@ -7,10 +7,14 @@
 /* The libraries' state for one device. */
 typedef struct tw_dnn tw_dnn;
 
-tw_code tw_dnn_create(int threads, tw_dnn **out_dnn, tw_message *out_error);
+tw_code tw_dnn_create(tw_dnn **out_dnn, tw_message *out_error);
 /* Accepts NULL. */
 void tw_dnn_destroy(tw_dnn *dnn);
 /* Such as "oneDNN 2.6.3, OpenBLAS 0.3.21". */
 void tw_dnn_describe(tw_message *out_libraries);
+
+extern const tw_kernel_def tw_cpu_matmul;
+extern const tw_kernel_def tw_cpu_conv, tw_cpu_conv_input_gradient, tw_cpu_conv_weight_gradient;
+extern const tw_kernel_def tw_cpu_pool, tw_cpu_max_pool_gradient, tw_cpu_mean_pool_gradient;
 
 #endif

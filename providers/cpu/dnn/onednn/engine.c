@@ -32,9 +32,8 @@ static dnnl_status_t start_engine(tw_dnn *dnn)
     return dnnl_primitive_attr_set_scratchpad_mode(dnn->attributes, dnnl_scratchpad_mode_user);
 }
 
-tw_code tw_dnn_create(int threads, tw_dnn **out_dnn, tw_message *out_error)
+tw_code tw_dnn_create(tw_dnn **out_dnn, tw_message *out_error)
 {
-    (void)threads;
     *out_dnn = NULL;
     tw_dnn *dnn = calloc(1, sizeof *dnn);
     tw_code code = tw_onednn_check(dnn ? start_engine(dnn) : dnnl_out_of_memory, out_error);

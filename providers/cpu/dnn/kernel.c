@@ -1,0 +1,218 @@
+/* The entries that all of this folder's kernels share. A node goes to the first method that takes
+ * it, with its operands widened or made dense in scratch where the method needs that. */
+#include <omp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "dnn/dnn.h"
+#include "dnn/problem.h"
+#include "dnn/stage.h"
+#include "dnn/strides.h"
+#include "kernels.h"
+
+/* ---- Which nodes are taken. prepare copes with all of them, whatever oneDNN makes of them. ----
+ */
+
+static bool supports_matmul_operand(const tw_layout *layout, tw_message *out_reason)
+{
+    for (int axis = 0; axis < layout->rank; axis++)
+        if (layout->strides[axis] < 0)
+            return tw_cpu_decline(out_reason, "an operand has a negative stride");
+    return tw_matrix_is_plain(tw_matrix_of(layout)) ||
+           tw_cpu_decline(out_reason, "a matrix is neither row-major nor column-major");
+}
+
+/* Only oneDNN works on channels-last data where it lies. */
+static bool supports_window_operand(const tw_layout *layout, tw_message *out_reason)
+{
+    if (tw_is_dense(layout))
+        return true;
+    if (!TW_HAS_ONEDNN || layout->dtype == TW_F64)
+        return tw_cpu_decline(out_reason, "an operand is not dense");
+    return tw_is_channels_last(layout) ||
+           tw_cpu_decline(out_reason, "an operand is neither dense nor channels-last");
+}
+
+static bool supports(tw_device *device, const tw_node_view *node, tw_message *out_reason)
+{
+    if (!tw_cpu_supports_any(device, node, out_reason))
+        return false;
+    tw_problem problem = tw_problem_of(device, node);
+    if (problem.pooling != TW_POOL_MAX && problem.pooling != TW_POOL_MEAN)
+        return tw_cpu_decline(out_reason, "pooling %lld is unknown", (long long)problem.pooling);
+
+    for (int i = 0; i <= problem.output; i++) {
+        const tw_layout *layout = &problem.operands[i];
+        if (tw_count_from(layout, 0) == 0)
+            continue;
+        if (problem.op == TW_DNN_MATMUL ? !supports_matmul_operand(layout, out_reason)
+                                        : !supports_window_operand(layout, out_reason))
+            return false;
+    }
+    return true;
+}
+
+/* ---- Choosing a method ---- */
+
+typedef struct dnn_kernel {
+    tw_problem problem; /* with the layouts that the method sees */
+    const tw_method *method;
+    void *state;
+    tw_stage stages[TW_DNN_MAX_OPERANDS];
+    size_t scratch_bytes; /* the method's part comes first */
+} dnn_kernel;
+
+static tw_code fill_with_zeros(const tw_problem *problem, void *state, void *const *operands,
+                               void *scratch, tw_message *out_error)
+{
+    (void)state, (void)scratch, (void)out_error;
+    const tw_layout *output = &problem->operands[problem->output];
+    memset(operands[problem->output], 0, (size_t)tw_span(output) * tw_dtype_size(output->dtype));
+    return TW_OK;
+}
+
+static const tw_method zeros = {.needs_dense = true, .takes_halves = true, .run = fill_with_zeros};
+
+static tw_code offer(const tw_device *device, const tw_method *method, const tw_problem *problem,
+                     tw_dtype dtype, dnn_kernel *kernel, tw_message *out_error)
+{
+    *kernel = (dnn_kernel){.problem = *problem, .method = method};
+    for (int i = 0; i <= problem->output; i++) {
+        tw_layout *layout = &kernel->problem.operands[i];
+        if (method->needs_dense)
+            *layout = tw_as_dense(layout);
+        else if (layout->dtype != dtype)
+            *layout = tw_as_packed(layout);
+        layout->dtype = dtype;
+    }
+    if (!method->prepare)
+        return TW_OK;
+
+    size_t bytes = 0;
+    tw_code code = method->prepare(device, &kernel->problem, &kernel->state, &bytes, out_error);
+    tw_scratch_reserve(&kernel->scratch_bytes, bytes);
+    return code;
+}
+
+static tw_code try_method(const tw_device *device, const tw_method *method,
+                          const tw_problem *problem, dnn_kernel *kernel, tw_message *out_error)
+{
+    tw_dtype dtype = tw_problem_dtype(problem);
+    bool is_half = dtype == TW_F16 || dtype == TW_BF16;
+    tw_code code = TW_UNSUPPORTED;
+    if (!is_half || method->takes_halves)
+        code = offer(device, method, problem, dtype, kernel, out_error);
+    if (is_half && code == TW_UNSUPPORTED)
+        code = offer(device, method, problem, TW_F32, kernel, out_error);
+    return code;
+}
+
+static const tw_method *choose(const tw_problem *problem, const tw_method *matmul,
+                               const tw_method *conv, const tw_method *pool)
+{
+    if (problem->op == TW_DNN_MATMUL)
+        return matmul;
+    return problem->w >= 0 ? conv : pool;
+}
+
+static tw_code find_method(const tw_device *device, const tw_problem *problem, dnn_kernel *kernel,
+                           tw_message *out_error)
+{
+    if (tw_problem_is_empty(problem))
+        return try_method(device, &zeros, problem, kernel, out_error);
+#if TW_HAS_ONEDNN
+    const tw_method *fast = choose(problem, &tw_onednn_matmul, &tw_onednn_conv, &tw_onednn_pool);
+    tw_code code = try_method(device, fast, problem, kernel, out_error);
+    if (code != TW_UNSUPPORTED)
+        return code;
+#endif
+    const tw_method *general =
+        choose(problem, &tw_general_matmul, &tw_general_conv, &tw_general_pool);
+    return try_method(device, general, problem, kernel, out_error);
+}
+
+/* ---- The entries ---- */
+
+/* The libraries read their thread count from the calling thread's OpenMP settings, which belong to
+ * the host application. oneDNN also counts on getting all the threads that it asks for. */
+typedef struct openmp_settings {
+    int threads;
+    int dynamic;
+} openmp_settings;
+
+/* Returns the settings that were in force. */
+static openmp_settings exchange_settings(openmp_settings settings)
+{
+    openmp_settings previous = {omp_get_max_threads(), omp_get_dynamic()};
+    omp_set_num_threads(settings.threads);
+    omp_set_dynamic(settings.dynamic);
+    return previous;
+}
+
+static void release(tw_kernel *handle)
+{
+    dnn_kernel *kernel = (dnn_kernel *)handle;
+    if (kernel->state)
+        kernel->method->release(kernel->state);
+    free(kernel);
+}
+
+static tw_code prepare(tw_device *device, const tw_node_view *node, tw_kernel **out_kernel,
+                       size_t *out_scratch_bytes, tw_message *out_error)
+{
+    *out_kernel = NULL;
+    dnn_kernel *kernel = calloc(1, sizeof *kernel);
+    if (!kernel)
+        return tw_cpu_fail(out_error, TW_OUT_OF_MEMORY, "out of memory for a %s kernel", node->op);
+
+    tw_problem problem = tw_problem_of(device, node);
+    openmp_settings host = exchange_settings((openmp_settings){.threads = problem.threads});
+    tw_code code = find_method(device, &problem, kernel, out_error);
+    exchange_settings(host);
+    if (code != TW_OK) {
+        free(kernel);
+        return code;
+    }
+
+    for (int i = 0; i <= problem.output; i++)
+        kernel->stages[i] =
+            tw_stage_plan(device, &problem.operands[i], &kernel->problem.operands[i],
+                          i == problem.output, &kernel->scratch_bytes);
+    *out_kernel = (tw_kernel *)kernel;
+    *out_scratch_bytes = kernel->scratch_bytes;
+    return TW_OK;
+}
+
+static tw_code launch(tw_kernel *handle, void *const *operands, void *scratch, tw_stream *stream,
+                      tw_message *out_error)
+{
+    (void)stream;
+    const dnn_kernel *kernel = (const dnn_kernel *)handle;
+    const tw_problem *problem = &kernel->problem;
+    const int output = problem->output;
+    void *staged[TW_DNN_MAX_OPERANDS] = {NULL};
+    for (int i = 0; i <= output; i++)
+        staged[i] = tw_stage_address(&kernel->stages[i], operands[i], scratch);
+    for (int i = 0; i < output; i++)
+        tw_stage_move(&kernel->stages[i], operands[i], staged[i]);
+
+    openmp_settings host = exchange_settings((openmp_settings){.threads = problem->threads});
+    tw_code code = kernel->method->run(problem, kernel->state, staged, scratch, out_error);
+    exchange_settings(host);
+    if (code == TW_OK)
+        tw_stage_move(&kernel->stages[output], staged[output], operands[output]);
+    return code;
+}
+
+#define DEFINITION(op)                                                \
+    {                                                                 \
+        sizeof(tw_kernel_def), op, supports, prepare, launch, release \
+    }
+
+const tw_kernel_def tw_cpu_matmul = DEFINITION(TW_OP_MATMUL);
+const tw_kernel_def tw_cpu_conv = DEFINITION(TW_OP_CONV);
+const tw_kernel_def tw_cpu_conv_input_gradient = DEFINITION(TW_OP_CONV_INPUT_GRADIENT);
+const tw_kernel_def tw_cpu_conv_weight_gradient = DEFINITION(TW_OP_CONV_WEIGHT_GRADIENT);
+const tw_kernel_def tw_cpu_pool = DEFINITION(TW_OP_POOL);
+const tw_kernel_def tw_cpu_max_pool_gradient = DEFINITION(TW_OP_MAX_POOL_GRADIENT);
+const tw_kernel_def tw_cpu_mean_pool_gradient = DEFINITION(TW_OP_MEAN_POOL_GRADIENT);

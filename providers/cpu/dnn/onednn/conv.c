@@ -1,0 +1,117 @@
+/* Convolution and its gradients through oneDNN. Weights are always reordered as it likes. So are
+ * dense images, while channels-last ones are used where they lie. */
+#include "dnn/onednn/window.h"
+#include "dnn/strides.h"
+
+typedef struct formats {
+    tw_format x, w, y;
+} formats;
+
+/* oneDNN wants the groups as a first axis of their own. */
+static tw_layout grouped_weights(const tw_problem *problem)
+{
+    const tw_layout *given = &problem->operands[problem->w];
+    tw_layout w = tw_is_dense(given) ? tw_as_dense(given) : tw_as_channels_last(given);
+    if (problem->groups == 1)
+        return w;
+
+    for (int axis = w.rank++; axis > 0; axis--) {
+        w.dims[axis] = w.dims[axis - 1];
+        w.strides[axis] = w.strides[axis - 1];
+    }
+    w.dims[0] = problem->groups;
+    w.dims[1] /= problem->groups;
+    w.strides[0] *= w.dims[1];
+    return w;
+}
+
+static dnnl_status_t describe(const tw_dnn *dnn, const tw_problem *problem, formats wanted,
+                              dnnl_primitive_desc_t *out_descriptor)
+{
+    tw_onednn_window window;
+    if (!tw_onednn_window_of(problem, &window))
+        return dnnl_unimplemented;
+    if (problem->op == TW_DNN_CONV)
+        return dnnl_convolution_forward_primitive_desc_create(
+            out_descriptor, dnn->engine, dnnl_forward_training, dnnl_convolution_direct, wanted.x,
+            wanted.w, NULL, wanted.y, window.strides, window.gaps, window.pads_begin,
+            window.pads_end, dnn->attributes);
+    if (problem->op == TW_DNN_CONV_INPUT_GRADIENT)
+        return dnnl_convolution_backward_data_primitive_desc_create(
+            out_descriptor, dnn->engine, dnnl_convolution_direct, wanted.x, wanted.w, wanted.y,
+            window.strides, window.gaps, window.pads_begin, window.pads_end, NULL, dnn->attributes);
+    return dnnl_convolution_backward_weights_primitive_desc_create(
+        out_descriptor, dnn->engine, dnnl_convolution_direct, wanted.x, wanted.w, NULL, wanted.y,
+        window.strides, window.gaps, window.pads_begin, window.pads_end, NULL, dnn->attributes);
+}
+
+static tw_bindings bindings_of(const tw_problem *problem, formats given)
+{
+    tw_dnn_op op = problem->op;
+    return (tw_bindings){{
+        {op == TW_DNN_CONV_INPUT_GRADIENT ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC, problem->x, given.x},
+        {op == TW_DNN_CONV_WEIGHT_GRADIENT ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS, problem->w,
+         given.w},
+        {op == TW_DNN_CONV ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST, problem->y, given.y},
+    }};
+}
+
+static tw_format wanted_image(tw_sequence *sequence, const tw_layout *image, bool channels_last)
+{
+    if (!channels_last)
+        return tw_sequence_open_format(sequence, image);
+    tw_layout layout = tw_as_channels_last(image);
+    return tw_sequence_format(sequence, &layout);
+}
+
+static dnnl_status_t build(tw_sequence *sequence, const tw_dnn *dnn, const tw_problem *problem,
+                           bool channels_last)
+{
+    const tw_layout *x = &problem->operands[problem->x], *y = &problem->operands[problem->y];
+    tw_layout w = grouped_weights(problem);
+    formats given = {
+        .x = tw_onednn_image_format(sequence, x, channels_last),
+        .w = tw_sequence_format(sequence, &w),
+        .y = tw_onednn_image_format(sequence, y, channels_last),
+    };
+    formats wanted = {
+        .x = wanted_image(sequence, x, channels_last),
+        .w = tw_sequence_open_format(sequence, &w),
+        .y = wanted_image(sequence, y, channels_last),
+    };
+    dnnl_primitive_desc_t conv = NULL;
+    dnnl_status_t status = tw_sequence_status(sequence);
+    if (status == dnnl_success)
+        status = describe(dnn, problem, wanted, &conv);
+    if (status != dnnl_success)
+        return status;
+    return tw_sequence_add(sequence, conv, bindings_of(problem, given));
+}
+
+static dnnl_status_t build_channels_last(tw_sequence *sequence, const tw_dnn *dnn,
+                                         const tw_problem *problem)
+{
+    if (tw_is_dense(&problem->operands[problem->x]) && tw_is_dense(&problem->operands[problem->y]))
+        return dnnl_unimplemented;
+    return build(sequence, dnn, problem, true);
+}
+
+static dnnl_status_t build_reordered(tw_sequence *sequence, const tw_dnn *dnn,
+                                     const tw_problem *problem)
+{
+    return build(sequence, dnn, problem, false);
+}
+
+static tw_code prepare(const tw_device *device, const tw_problem *problem, void **out_state,
+                       size_t *out_scratch_bytes, tw_message *out_error)
+{
+    static tw_sequence_builder *const builders[] = {build_channels_last, build_reordered, NULL};
+    return tw_sequence_prepare(device, problem, builders, out_state, out_scratch_bytes, out_error);
+}
+
+const tw_method tw_onednn_conv = {
+    .takes_halves = true,
+    .prepare = prepare,
+    .run = tw_sequence_run,
+    .release = tw_sequence_release,
+};
