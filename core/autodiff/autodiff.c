@@ -89,7 +89,8 @@ void tw_differentiate(tw_graph *graph, const tw_seed *seeds, size_t seed_count,
         return;
 
     for (size_t i = 0; i < source_count; i++)
-        state.active[sources[i]->id] = tw_dtype_is_float(sources[i]->dtype);
+        if (sources[i])
+            state.active[sources[i]->id] = tw_dtype_is_float(sources[i]->dtype);
     spread_activity(&state);
 
     size_t forward_count = graph->nodes.count;
@@ -104,5 +105,6 @@ void tw_differentiate(tw_graph *graph, const tw_seed *seeds, size_t seed_count,
     graph->site.origin = NULL;
 
     for (size_t i = 0; i < source_count; i++)
-        out_gradients[i] = state.gradients[sources[i]->id];
+        if (sources[i])
+            out_gradients[i] = state.gradients[sources[i]->id];
 }

@@ -11,8 +11,8 @@ typedef struct tw_seed {
 } tw_seed;
 
 /* Appends the backward segment, only for nodes that lie between the sources and the seeds. Sets
- * each source's entry of out_gradients, to NULL if no seed depends on it differentiably. Errors
- * stick to the graph. */
+ * each source's entry of out_gradients, to NULL if it is NULL or no seed depends on it
+ * differentiably. Errors stick to the graph. */
 void tw_differentiate(tw_graph *graph, const tw_seed *seeds, size_t seed_count,
                       tw_value *const *sources, size_t source_count, tw_value **out_gradients);
 

@@ -1,4 +1,5 @@
 /* Errors come from malloc and not from a context, since they outlive whatever failed. */
+#define TW_DEFINES_STATUS
 #include "core/base/status.h"
 
 #include <stdio.h>

@@ -45,4 +45,18 @@ TW_MUST_USE tw_status tw_annotate(tw_status status, const char *format, ...) TW_
 /* Returns the first error of the two, and destroys the second if both are errors. */
 TW_MUST_USE tw_status tw_first_error(tw_status first, tw_status second);
 
+/* clang-tidy 14 ignores returns_nonnull, and would follow paths on which a failure is success. */
+#if defined(__clang_analyzer__) && !defined(TW_DEFINES_STATUS)
+static inline tw_status tw_known_error(tw_status status)
+{
+    if (!status)
+        __builtin_unreachable();
+    return status;
+}
+#define tw_fail(...) tw_known_error(tw_fail(__VA_ARGS__))
+#define tw_fail_list(...) tw_known_error(tw_fail_list(__VA_ARGS__))
+#define tw_fail_system(...) tw_known_error(tw_fail_system(__VA_ARGS__))
+#define tw_out_of_memory() tw_known_error(tw_out_of_memory())
+#endif
+
 #endif

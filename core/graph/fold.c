@@ -171,7 +171,8 @@ static bool is_resolved(tw_value *value, const char *role)
 
     const char *problem = "must be known before the step runs, but it depends on";
     if (!value->producer)
-        tw_graph_fail(value->graph, TW_UNSUPPORTED, "%s %s '%s'", role, problem, value->name);
+        tw_graph_fail(value->graph, value->kind == TW_VALUE_INPUT ? TW_NOT_FOUND : TW_UNSUPPORTED,
+                      "%s %s '%s'", role, problem, value->name);
     else if (value->producer->op->level == TW_COMPOSITE)
         tw_graph_fail(value->graph, TW_UNSUPPORTED, "%s %s the result of %s", role, problem,
                       value->producer->op->name);

@@ -204,6 +204,11 @@ TW_EXPORT TW_MUST_USE tw_status tw_trainer_create(tw_model *model, const tw_opti
                                                   tw_trainer **out_trainer);
 TW_EXPORT void tw_trainer_destroy(tw_trainer *trainer);
 
+/* Plans the update for batches like this one, so that a model which cannot be trained on the chosen
+ * devices is found out early. With NULL, plans for the batch size in the options and the shapes
+ * that the model declares, if it declares them. Calling it is optional. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_prepare(tw_trainer *trainer, const tw_batch *batch);
+
 /* One update. The batch holds the model's inputs, and "label" if a loss is attached. The first
  * batch of each shape is planned; later ones allocate nothing. Bad data leaves the weights as they
  * were. out_loss may be NULL. */

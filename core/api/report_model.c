@@ -1,0 +1,241 @@
+/* The report behind `trainwright inspect`. */
+#include "core/api/report.h"
+#include "core/graph/print.h"
+#include "core/passes/lower.h"
+#include "core/train/loss.h"
+#include "core/train/trainer.h"
+
+/* For free axes other than the batch, such as a sequence's length or an image's height. */
+#define ASSUMED_SIZE 32
+
+typedef struct inspection {
+    tw_trainer *trainer;
+    tw_context *context;
+    tw_arena *arena;
+    tw_unsupported_nodes unsupported;
+    const tw_planned_step *step; /* NULL if there is no plan */
+    const char *note;
+    bool knows_gradients;
+} inspection;
+
+/* What keeps a model from being planned belongs in its report. Consumes status. */
+static tw_status note_failure(inspection *state, tw_status status)
+{
+    if (!status || tw_status_code(status) == TW_OUT_OF_MEMORY)
+        return status;
+    state->note = tw_arena_copy_text(state->arena, tw_status_message(status));
+    tw_status_destroy(status);
+    return state->note ? NULL : tw_out_of_memory();
+}
+
+/* Without a loss, a parameter is one that the first output depends on, as any attached loss will.
+ */
+static tw_status find_gradients_without_loss(inspection *state)
+{
+    tw_trainer *trainer = state->trainer;
+    tw_settings settings = *trainer->settings;
+    settings.loss = TW_LOSS_MSE;
+    tw_step_request request = trainer->request;
+    request.kind = TW_STEP_TRAIN;
+    request.tensor_count++;
+
+    tw_step_graph step;
+    tw_status status = tw_step_build(&settings, &trainer->state, &request, state->arena, &step);
+    tw_graph_destroy(step.graph);
+    state->knows_gradients = !status;
+    if (tw_status_code(status) == TW_OUT_OF_MEMORY)
+        return status;
+    tw_status_destroy(status);
+    return NULL;
+}
+
+static tw_status make_plan(inspection *state)
+{
+    tw_trainer *trainer = state->trainer;
+    if (state->unsupported.count > 0) {
+        state->note = "the model has unsupported nodes";
+        return NULL;
+    }
+    size_t loss_output;
+    TW_TRY(note_failure(
+        state, tw_loss_find_output(trainer->model, trainer->settings->loss, &loss_output)));
+    tw_step_kind kind = state->note ? TW_STEP_RUN : TW_STEP_TRAIN;
+
+    bool guessed;
+    TW_TRY(tw_trainer_request_declared(trainer, kind, ASSUMED_SIZE, &guessed));
+    if (guessed && !state->note)
+        state->note = "the model leaves more than the batch size open, so sizes were assumed";
+    tw_status status = tw_trainer_plan(trainer, &state->step);
+    if (tw_status_code(status) == TW_UNSUPPORTED) {
+        /* Lowering or placement found these, and its message names them. */
+        TW_TRY(note_failure(state, status));
+        tw_unsupported_node found = {trainer->model->source, "model", state->note};
+        return TW_APPEND(state->arena, &state->unsupported, found) ? NULL : tw_out_of_memory();
+    }
+    TW_TRY(note_failure(state, status));
+    state->knows_gradients = state->step != NULL;
+    return kind == TW_STEP_RUN ? find_gradients_without_loss(state) : NULL;
+}
+
+static json_t *describe_tensor(tw_context *context, const tw_tensor *tensor)
+{
+    json_t *shape = tensor->shape.rank == TW_FREE ? json_null() : json_array();
+    for (int axis = 0; axis < tensor->shape.rank; axis++) {
+        int64_t size = tensor->shape.dims[axis];
+        tw_json_append(&shape, size == TW_FREE ? json_null() : json_integer(size));
+    }
+    return json_pack("{s:o, s:s, s:o}", "name", tw_json_text(context, tensor->name), "dtype",
+                     tw_dtype_name(tensor->dtype), "shape", shape);
+}
+
+static json_t *describe_tensors(tw_context *context, const tw_tensor *tensors, size_t count)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        tw_json_append(&list, describe_tensor(context, &tensors[i]));
+    return list;
+}
+
+static bool is_trained(const inspection *state, const tw_weight *weight)
+{
+    return weight->choice.role == TW_ROLE_PARAMETER &&
+           (weight->has_gradient || !state->knows_gradients);
+}
+
+static json_t *describe_weight(const inspection *state, const tw_weight *weight)
+{
+    bool trained = is_trained(state, weight);
+    const char *reason = weight->choice.reason;
+    if (weight->choice.role == TW_ROLE_PARAMETER && !trained)
+        reason = "the loss does not depend on it differentiably";
+
+    json_t *entry = describe_tensor(state->context, &weight->initializer->tensor);
+    if (json_object_set_new(entry, "trained", json_boolean(trained)) == 0 &&
+        json_object_set_new(entry, "reason", tw_json_text(state->context, reason)) == 0)
+        return entry;
+    json_decref(entry);
+    return NULL;
+}
+
+static json_t *describe_weights(const inspection *state, json_int_t *out_parameter_count)
+{
+    const tw_weights *weights = &state->trainer->state.weights;
+    json_t *list = json_array();
+    *out_parameter_count = 0;
+    for (size_t i = 0; i < weights->count; i++) {
+        const tw_weight *weight = &weights->items[i];
+        tw_json_append(&list, describe_weight(state, weight));
+        if (is_trained(state, weight))
+            *out_parameter_count += tw_shape_count(weight->variable.shape);
+    }
+    return list;
+}
+
+static json_t *describe_unsupported(const inspection *state)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < state->unsupported.count; i++) {
+        const tw_unsupported_node *node = &state->unsupported.items[i];
+        json_t *name = tw_json_text(state->context, node->name);
+        json_t *op = tw_json_text(state->context, node->op);
+        json_t *reason = tw_json_text(state->context, node->reason);
+        tw_json_append(&list,
+                       json_pack("{s:o, s:o, s:o}", "node", name, "op", op, "reason", reason));
+    }
+    return list;
+}
+
+static json_t *describe_placement(tw_context *context, const tw_plan *plan)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < plan->launches.count; i++) {
+        const tw_plan_launch *launch = &plan->launches.items[i];
+        json_t *node = tw_json_text(context, launch->site.origin);
+        json_t *device = tw_json_text(context, launch->target->name);
+        json_t *reason = tw_json_text(context, launch->site.reason);
+        tw_json_append(&list, json_pack("{s:o, s:s, s:s, s:o, s:o}", "node", node, "op", launch->op,
+                                        "segment", tw_segment_name(launch->site.segment), "device",
+                                        device, "reason", reason));
+    }
+    return list;
+}
+
+static json_t *describe_memory(tw_context *context, const tw_plan *plan)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < plan->devices->targets.count; i++) {
+        const tw_plan_memory *memory = &plan->memory[i];
+        if (memory->variable_bytes + memory->constant_bytes + memory->arena_bytes == 0)
+            continue;
+        json_t *device = tw_json_text(context, plan->devices->targets.items[i]->name);
+        tw_json_append(&list, json_pack("{s:o, s:I, s:I, s:I}", "device", device, "variable_bytes",
+                                        (json_int_t)memory->variable_bytes, "constant_bytes",
+                                        (json_int_t)memory->constant_bytes, "arena_bytes",
+                                        (json_int_t)memory->arena_bytes));
+    }
+    return list;
+}
+
+static json_t *describe_plan(tw_context *context, const tw_planned_step *step)
+{
+    if (!step)
+        return json_null();
+    const tw_step_request *request = &step->request;
+    const char *kind = request->kind == TW_STEP_TRAIN ? "training" : "inference";
+    json_t *inputs = describe_tensors(context, request->tensors, request->tensor_count);
+    json_t *placement = describe_placement(context, step->plan);
+    json_t *memory = describe_memory(context, step->plan);
+    return json_pack("{s:s, s:o, s:o, s:o}", "kind", kind, "inputs", inputs, "placement", placement,
+                     "memory", memory);
+}
+
+static json_t *describe_model(const inspection *state)
+{
+    tw_context *context = state->context;
+    const tw_model *model = state->trainer->model;
+    json_int_t parameter_count;
+    json_t *weights = describe_weights(state, &parameter_count);
+    const struct {
+        const char *key;
+        json_t *value;
+    } members[] = {
+        {"model", tw_json_text(context, model->source)},
+        {"ir_version", json_integer(model->proto->ir_version)},
+        {"opset", json_integer(model->opset)},
+        {"producer", tw_json_text(context, model->proto->producer_name)},
+        {"inputs", describe_tensors(context, model->inputs.items, model->inputs.count)},
+        {"outputs", describe_tensors(context, model->outputs.items, model->outputs.count)},
+        {"initializers", weights},
+        {"parameter_count", json_integer(parameter_count)},
+        {"unsupported", describe_unsupported(state)},
+        {"plan", describe_plan(context, state->step)},
+        {"plan_note", tw_json_text(context, state->note)},
+    };
+
+    json_t *root = json_object();
+    bool complete = true;
+    for (size_t i = 0; i < TW_COUNT_OF(members); i++)
+        complete &= json_object_set_new(root, members[i].key, members[i].value) == 0;
+    if (complete)
+        return root;
+    json_decref(root);
+    return NULL;
+}
+
+tw_status tw_report_model(tw_model *model, const tw_options *options, tw_report **out_report)
+{
+    TW_REQUIRE(out_report);
+    *out_report = NULL;
+    TW_REQUIRE(model);
+    tw_trainer *trainer;
+    TW_TRY(tw_trainer_open(model, options, &trainer));
+
+    inspection state = {.trainer = trainer, .context = model->context, .arena = &trainer->arena};
+    tw_status status = tw_find_unsupported(trainer->model, state.arena, &state.unsupported);
+    if (!status)
+        status = make_plan(&state);
+    if (!status)
+        status = tw_report_create(state.context, describe_model(&state), out_report);
+    tw_trainer_destroy(trainer);
+    return status;
+}

@@ -1,0 +1,26 @@
+/* A CSV file with a row for each update, written as training goes. */
+#ifndef TW_TRAIN_CSV_LOG_H
+#define TW_TRAIN_CSV_LOG_H
+
+#include <locale.h>
+#include <stdio.h>
+
+#include "core/base/status.h"
+
+/* Set path, which may be NULL for no log, and append; zero the rest. */
+typedef struct tw_csv_log {
+    const char *path;
+    bool append;
+
+    FILE *file;
+    locale_t numbers;
+    double unflushed_seconds;
+    int error_number;
+} tw_csv_log;
+
+/* The first row opens the file, so a run that fails before it leaves an older log whole. A failure
+ * ends the log but not the training, and is reported by tw_csv_log_close. */
+void tw_csv_log_write(tw_csv_log *log, const tw_progress *update);
+TW_MUST_USE tw_status tw_csv_log_close(tw_csv_log *log);
+
+#endif

@@ -1,0 +1,113 @@
+#include "core/train/feeder.h"
+
+#include <inttypes.h>
+
+#include "core/train/loss.h"
+
+static tw_status create_loader(const tw_trainer *trainer, tw_step_kind kind, const tw_dataset *data,
+                               tw_loader **out_loader)
+{
+    const tw_model *model = trainer->model;
+    tw_context *context = model->context;
+    tw_feed *feeds = tw_allocate(context, model->inputs.count + 1, sizeof *feeds);
+    if (!feeds)
+        return tw_out_of_memory();
+
+    tw_loader_config config = {feeds, 0, trainer->settings->normalize};
+    for (size_t i = 0; i < model->inputs.count; i++)
+        feeds[config.feed_count++] = (tw_feed){model->inputs.items[i], false};
+    tw_loss_kind loss = trainer->settings->loss;
+    if (kind != TW_STEP_RUN && loss != TW_LOSS_IN_GRAPH)
+        feeds[config.feed_count++] = (tw_feed){tw_loss_describe_label(model, loss), true};
+
+    tw_status status = kind == TW_STEP_RUN
+                           ? tw_loader_create_whole(context, data, &config, out_loader)
+                           : tw_loader_create(context, data, &config, out_loader);
+    tw_free(context, feeds);
+    return status;
+}
+
+static tw_status check_labels(const tw_feeder *feeder, int64_t class_count)
+{
+    size_t feed = feeder->trainer->model->inputs.count;
+    for (int64_t example = 0; example < feeder->example_count; example++) {
+        const tw_tensor *labels;
+        TW_TRY(tw_loader_gather_feed(feeder->loader, feed, &example, 1, &labels));
+        int64_t count = tw_shape_count(labels->shape);
+        for (int64_t i = 0; i < count; i++) {
+            int64_t label = tw_load_integer(labels->dtype, labels->data, i);
+            if ((label < 0 || label >= class_count) && label != TW_IGNORED_LABEL)
+                return tw_fail(TW_INVALID_DATA,
+                               "%s: example %" PRId64 ": label %" PRId64 " is out of range; "
+                               "expected 0 to %" PRId64 ", or %d to ignore an example",
+                               tw_loader_source(feeder->loader, feed), example, label,
+                               class_count - 1, TW_IGNORED_LABEL);
+        }
+    }
+    return NULL;
+}
+
+static tw_status rehearse(const tw_feeder *feeder)
+{
+    tw_trainer *trainer = feeder->trainer;
+    const tw_batch *batch;
+    const tw_planned_step *step;
+    TW_TRY(tw_loader_gather(feeder->loader, feeder->order, feeder->batch_size, &batch));
+    TW_TRY(tw_trainer_request(trainer, feeder->kind, batch));
+
+    tw_status status = tw_trainer_plan(trainer, &step);
+    if (tw_status_code(status) == TW_INVALID_DATA && trainer->settings->loss != TW_LOSS_IN_GRAPH)
+        return tw_annotate(status, "%s",
+                           tw_loader_source(feeder->loader, trainer->model->inputs.count));
+    TW_TRY(status);
+    return step->class_count > 0 ? check_labels(feeder, step->class_count) : NULL;
+}
+
+tw_status tw_feeder_open(tw_feeder *feeder, tw_trainer *trainer, tw_step_kind kind,
+                         const tw_dataset *data)
+{
+    *feeder = (tw_feeder){.trainer = trainer, .kind = kind};
+    size_t loss_output;
+    TW_TRY(tw_loss_find_output(trainer->model, trainer->settings->loss, &loss_output));
+    TW_TRY(tw_trainer_batch_size(trainer, kind, &feeder->batch_size));
+    TW_TRY(create_loader(trainer, kind, data, &feeder->loader));
+
+    feeder->example_count = tw_loader_example_count(feeder->loader);
+    feeder->batch_is_fixed = tw_trainer_fixed_batch_size(trainer) != TW_FREE;
+    if (!feeder->batch_is_fixed && feeder->batch_size > feeder->example_count)
+        feeder->batch_size = feeder->example_count;
+
+    bool shuffles = kind == TW_STEP_TRAIN && feeder->example_count > feeder->batch_size;
+    int64_t length = shuffles ? feeder->example_count : feeder->batch_size;
+    feeder->order = tw_allocate(trainer->arena.context, (size_t)length, sizeof *feeder->order);
+    if (!feeder->order)
+        return tw_out_of_memory();
+    for (int64_t i = 0; i < length; i++)
+        feeder->order[i] = i % feeder->example_count;
+    return rehearse(feeder);
+}
+
+void tw_feeder_close(tw_feeder *feeder)
+{
+    tw_loader_destroy(feeder->loader);
+    if (feeder->order)
+        tw_free(feeder->trainer->arena.context, feeder->order);
+}
+
+tw_status tw_trainer_run_dataset(tw_trainer *trainer, const tw_dataset *data,
+                                 const tw_batch **out_outputs)
+{
+    TW_REQUIRE(out_outputs);
+    *out_outputs = NULL;
+    TW_REQUIRE(trainer);
+    TW_REQUIRE(data);
+
+    tw_loader *loader;
+    TW_TRY(create_loader(trainer, TW_STEP_RUN, data, &loader));
+    const tw_batch *inputs;
+    tw_status status = tw_loader_whole(loader, &inputs);
+    if (!status)
+        status = tw_trainer_run(trainer, inputs, out_outputs);
+    tw_loader_destroy(loader);
+    return status;
+}

@@ -1,0 +1,35 @@
+/* Plans by the shapes that they were made for. The least recently used one makes room. */
+#ifndef TW_TRAIN_STEP_CACHE_H
+#define TW_TRAIN_STEP_CACHE_H
+
+#include "core/runtime/plan.h"
+#include "core/train/step.h"
+
+/* Plans share their arena and kernels, so each costs little more than its list of launches. */
+#define TW_CACHED_STEP_COUNT 64
+
+typedef struct tw_planned_step {
+    tw_plan *plan;
+    /* Its tensors have data only where the elements decided a shape. */
+    tw_step_request request;
+    tw_dtype learning_rate_dtype;
+    int64_t class_count; /* as in tw_step_graph */
+} tw_planned_step;
+
+/* Empty when zeroed. */
+typedef struct tw_step_cache {
+    tw_planned_step steps[TW_CACHED_STEP_COUNT]; /* the most recently used first */
+    size_t count;
+} tw_step_cache;
+
+/* The steps that these return last until the cache's next call. */
+
+/* NULL if no plan fits the request. */
+const tw_planned_step *tw_step_cache_find(tw_step_cache *cache, const tw_step_request *request);
+/* Plans the graph that was built for the request. */
+TW_MUST_USE tw_status tw_step_cache_add(tw_step_cache *cache, const tw_step_request *request,
+                                        const tw_step_graph *step, const tw_devices *devices,
+                                        const tw_planned_step **out_planned);
+void tw_step_cache_release(tw_step_cache *cache);
+
+#endif

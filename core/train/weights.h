@@ -1,0 +1,46 @@
+/* A trainer's own copy of a model's initializers, with their optimizer state. */
+#ifndef TW_TRAIN_WEIGHTS_H
+#define TW_TRAIN_WEIGHTS_H
+
+#include "core/device/variable.h"
+#include "core/train/parameters.h"
+#include "ops/ops.h"
+
+typedef struct tw_weight {
+    const tw_initializer *initializer;
+    tw_choice choice;
+    /* A parameter that the file stores in f16 or bf16 is kept in f32. */
+    tw_variable variable;
+    /* These take no memory until an update uses them. */
+    tw_variable states[TW_MAX_OPTIMIZER_STATES];
+    bool has_gradient; /* in some step that has been built */
+} tw_weight;
+
+typedef struct tw_weights {
+    const tw_model *model;
+    tw_weight *items; /* for each of model->initializers */
+    size_t count;
+} tw_weights;
+
+/* Borrows model. The weights lie in arena; release them before it and before their devices. */
+TW_MUST_USE tw_status tw_weights_create(const tw_model *model, tw_arena *arena,
+                                        tw_weights *out_weights);
+/* Accepts a zeroed struct. */
+void tw_weights_release(tw_weights *weights);
+
+/* The weights in one graph. Each array has an entry for each weight. */
+typedef struct tw_weight_values {
+    tw_value **initializers; /* as the model's nodes read them; NULL for an unsupported type */
+    tw_value **parameters;   /* the variable to differentiate and update, or NULL */
+} tw_weight_values;
+
+/* Errors stick to the graph. */
+tw_weight_values tw_weights_declare(tw_weights *weights, tw_graph *graph);
+
+/* Lets the model's copies of the weights that are now on a device leave memory. */
+void tw_weights_evict_originals(const tw_weights *weights);
+
+/* Writes the model with the current values. */
+TW_MUST_USE tw_status tw_weights_save(const tw_weights *weights, const char *path);
+
+#endif
