@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "core/base/file.h"
+#include "core/data/dataset.h"
 #include "core/data/shuffle.h"
 #include "core/onnx/write.h"
 #include "core/train/csv_log.h"
@@ -49,6 +50,18 @@ static tw_status check_outputs(const tw_trainer *trainer)
     if (clashes || tw_same_file(log_path, trainer->model->source))
         return tw_fail(TW_INVALID_ARGUMENT, "log-csv: %s is also the path of a model", log_path);
     return tw_annotate(tw_model_check_target(trainer->model, log_path), "log-csv");
+}
+
+static tw_status check_spares_data(const tw_settings *settings, const tw_dataset *data)
+{
+    const tw_array *array;
+    for (size_t i = 0; data && (array = tw_dataset_at(data, i)); i++) {
+        bool is_model = settings->save_model && tw_same_file(settings->save_model, array->path);
+        if (is_model || (settings->log_csv && tw_same_file(settings->log_csv, array->path)))
+            return tw_fail(TW_INVALID_ARGUMENT, "%s: %s holds data; choose another path",
+                           is_model ? "save-model" : "log-csv", array->path);
+    }
+    return NULL;
 }
 
 static tw_status count_steps(fit *run)
@@ -157,6 +170,8 @@ static tw_status train(fit *run, const tw_dataset *train_data, const tw_dataset 
 {
     tw_trainer *trainer = run->trainer;
     TW_TRY(check_outputs(trainer));
+    TW_TRY(check_spares_data(trainer->settings, train_data));
+    TW_TRY(check_spares_data(trainer->settings, test_data));
     TW_TRY(tw_feeder_open(&run->train, trainer, TW_STEP_TRAIN, train_data));
     TW_TRY(count_steps(run));
     if (test_data)
