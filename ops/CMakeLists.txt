@@ -1,3 +1,5 @@
+target_sources(tw_core PRIVATE checks.c class_loss.c registry.c rules.c)
+
 add_subdirectory(primitives)
 add_subdirectory(composites)
 add_subdirectory(onnx)

@@ -22,6 +22,8 @@ static inline tw_axes tw_axes_between(int begin, int end)
 
 /* ---- Constants ---- */
 
+/* A scalar that holds an element of this type. */
+tw_value *tw_scalar_constant(tw_graph *graph, tw_dtype dtype, tw_scalar element);
 /* Scalars, cast to dtype. */
 tw_value *tw_real(tw_graph *graph, tw_dtype dtype, double value);
 tw_value *tw_integer(tw_graph *graph, tw_dtype dtype, int64_t value);
@@ -74,6 +76,8 @@ tw_value *tw_concat(tw_value *const *parts, size_t count, int axis);
 tw_value *tw_insert(tw_value *base, tw_value *patch, const tw_box *box);
 /* Surrounds x with a scalar. A negative amount crops. */
 tw_value *tw_pad(tw_value *x, tw_value *fill, const int64_t *before, const int64_t *after);
+/* Moves x toward higher positions, or lower ones for a negative distance, filling the gap. */
+tw_value *tw_shift(tw_value *x, int axis, int64_t distance, double fill);
 tw_value *tw_stop_gradient(tw_value *x);
 
 /* ---- Elementwise. Arguments broadcast against each other; types are never promoted. ---- */
@@ -149,6 +153,8 @@ tw_value *tw_scatter(tw_combiner combiner, tw_value *x, tw_value *indices, tw_va
 tw_value *tw_take(tw_value *x, tw_value *indices, int axis);
 tw_value *tw_sort_order(tw_value *x, int axis, bool descending);
 
+/* Whether each i64 of x is at least begin and less than end. */
+tw_value *tw_in_range(tw_value *x, int64_t begin, int64_t end);
 /* Fails the step unless valid holds for every element of the integers in values. See tw_check for
  * the message. Where both are constants, fails the graph instead. */
 void tw_check_each(tw_value *values, tw_value *valid, const char *subject, const char *expected);
