@@ -5,7 +5,7 @@
 #include "device.h"
 #include "parallel.h"
 
-/* Primitives, which take every type and all strides. */
+/* Primitives, which take every type, and inputs with any strides. */
 extern const tw_kernel_def tw_cpu_copy, tw_cpu_elementwise;
 extern const tw_kernel_def tw_cpu_reduce, tw_cpu_arg_reduce, tw_cpu_scan, tw_cpu_sort;
 extern const tw_kernel_def tw_cpu_gather, tw_cpu_scatter, tw_cpu_iota, tw_cpu_random;

@@ -16,6 +16,7 @@ typedef struct elementwise_plan {
      * since the output may replace an input that is still needed. */
     const tw_cpu_access *direct;
     tw_cpu_program program;
+    max_align_t storage[]; /* the program's */
 } elementwise_plan;
 
 /* One thread's state. */
@@ -117,10 +118,10 @@ static bool supports(tw_device *device, const tw_node_view *node, tw_message *ou
 static tw_code prepare(tw_device *device, const tw_node_view *node, tw_kernel **out_kernel,
                        size_t *out_scratch_bytes, tw_message *out_error)
 {
-    elementwise_plan *plan = calloc(1, sizeof *plan);
+    elementwise_plan *plan = calloc(1, sizeof *plan + tw_cpu_program_bytes(node));
     if (!plan)
         return tw_cpu_out_of_memory(out_error);
-    tw_cpu_program_translate(tw_cpu_vectors_of(device), node, &plan->program);
+    plan->program = tw_cpu_program_translate(tw_cpu_vectors_of(device), node, plan->storage);
     plan->count = tw_cpu_count(&node->outputs[0]);
     plan->direct = find_direct_write(&plan->program);
 

@@ -237,17 +237,38 @@ static void assign_slots(tw_cpu_program *program)
     }
 }
 
-void tw_cpu_program_translate(const tw_cpu_vectors *vectors, const tw_node_view *node,
-                              tw_cpu_program *out_program)
+/* ---- Storage: the reads, the writes and the steps ---- */
+
+size_t tw_cpu_program_bytes(const tw_node_view *node)
 {
+    return instruction_count(node) *
+           (sizeof(tw_cpu_access) + TW_CPU_STEPS_PER_INSTRUCTION * sizeof(tw_cpu_program_step));
+}
+
+tw_cpu_program tw_cpu_program_translate(const tw_cpu_vectors *vectors, const tw_node_view *node,
+                                        void *storage)
+{
+    const tw_instruction *instructions = node->attributes;
+    size_t count = instruction_count(node);
+    size_t loads = 0;
+    for (size_t i = 0; i < count; i++)
+        loads += instructions[i].opcode == TW_EW_LOAD;
+
+    tw_cpu_access *accesses = storage;
+    tw_cpu_program program = {
+        .reads = accesses,
+        .writes = accesses + loads,
+        .steps = (tw_cpu_program_step *)(accesses + count),
+    };
     translator self = {
         .vectors = vectors,
         .node = node,
-        .instructions = node->attributes,
+        .instructions = instructions,
         .order = tw_cpu_order_by_stride(&node->outputs[0], TW_CPU_ALL_AXES),
-        .program = out_program,
+        .program = &program,
     };
-    for (size_t i = 0; i < instruction_count(node); i++)
-        self.results[i] = translate(&self, &self.instructions[i]);
-    assign_slots(out_program);
+    for (size_t i = 0; i < count; i++)
+        self.results[i] = translate(&self, &instructions[i]);
+    assign_slots(&program);
+    return program;
 }

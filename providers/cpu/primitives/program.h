@@ -42,15 +42,16 @@ typedef struct tw_cpu_access {
 /* For each tile, all steps run and then all outputs are written. */
 typedef struct tw_cpu_program {
     int step_count, read_count, write_count, slot_count;
-    tw_cpu_program_step steps[TW_CPU_MAX_STEPS];
-    tw_cpu_access reads[TW_MAX_INSTRUCTIONS];
-    tw_cpu_access writes[TW_MAX_INSTRUCTIONS];
+    tw_cpu_program_step *steps;
+    tw_cpu_access *reads, *writes;
 } tw_cpu_program;
 
 bool tw_cpu_program_is_known(const tw_cpu_vectors *vectors, const tw_node_view *node,
                              tw_message *out_reason);
-/* For a known program. out_program must be zeroed. */
-void tw_cpu_program_translate(const tw_cpu_vectors *vectors, const tw_node_view *node,
-                              tw_cpu_program *out_program);
+
+/* For a known program. The result's arrays lie in storage, which has the size given here. */
+size_t tw_cpu_program_bytes(const tw_node_view *node);
+tw_cpu_program tw_cpu_program_translate(const tw_cpu_vectors *vectors, const tw_node_view *node,
+                                        void *storage);
 
 #endif

@@ -7,6 +7,7 @@ typedef double real;
 
 #define ELEMENTARY(function, accuracy) TW_CPU_UNARY(function##_span, real, real, function(a))
 
+TW_CPU_UNARY(log1p_span, real, real, log1p(a))
 TW_CPU_BINARY(power, real, real, pow(a, b))
 
 #include "spans/reals.inc"

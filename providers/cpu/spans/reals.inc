@@ -1,5 +1,5 @@
-/* The opcodes on floats, for either precision. The including file defines the type real, the span
- * power, and ELEMENTARY(function, accuracy), which makes the span function_span. */
+/* The opcodes on floats, for either precision. The including file defines the type real, the spans
+ * power and log1p_span, and ELEMENTARY(function, accuracy), which makes the span function_span. */
 #include <tgmath.h>
 
 TW_CPU_UNARY(negate, real, real, -a)
@@ -15,7 +15,6 @@ TW_CPU_UNARY(square_root, real, real, sqrt(a))
 ELEMENTARY(exp, u10)
 ELEMENTARY(expm1, u10)
 ELEMENTARY(log, u10)
-ELEMENTARY(log1p, u10)
 ELEMENTARY(erf, u10)
 ELEMENTARY(sin, u10)
 ELEMENTARY(cos, u10)

@@ -12,6 +12,21 @@ typedef float real;
         }                                                                           \
     }
 
+static void log1p_span(void *out, const void *const *args, int64_t count)
+{
+    const float *x = args[0];
+    for (int64_t i = 0; i < count; i += LANES) {
+        lanes argument = load_lanes(x + i, count - i);
+        lanes result = SLEEF(log1p, u10)(argument);
+        /* SLEEF gives infinity at the very top of the range. */
+        for (int lane = 0; lane < LANES; lane++) {
+            if (argument[lane] > 1e37F)
+                result[lane] = logf(argument[lane]);
+        }
+        store_lanes((float *)out + i, count - i, result);
+    }
+}
+
 static void power(void *out, const void *const *args, int64_t count)
 {
     const float *bases = args[0], *exponents = args[1];

@@ -1,0 +1,269 @@
+/* The CPU's composite kernels against their decompositions on the reference device. */
+#include <math.h>
+
+#include "core/autodiff/autodiff.h"
+#include "tests/cpu/sweep.h"
+
+/* The reference rounds each of a decomposition's several steps to f32. */
+static const double TOLERANCE = 1e-5;
+
+/* Makes y a result, and its gradients for a random dy. */
+static void add_with_gradients(tw_test_random *random, tw_value *y, tw_value *const *sources,
+                               size_t count)
+{
+    tw_value *gradients[3];
+    tw_seed seed = {y, tw_sweep_input(y->graph, random, y->dtype, y->shape)};
+    tw_graph_add_result(y);
+    tw_differentiate(y->graph, &seed, 1, sources, count, gradients);
+    for (size_t i = 0; i < count; i++)
+        tw_graph_add_result(gradients[i] ? gradients[i] : tw_zeros_like(sources[i]));
+}
+
+static void assert_both_launched(tw_graph *graph, const char *op, const char *gradient_op)
+{
+    tw_sweep_assert(graph, op, TOLERANCE);
+    ck_assert_uint_gt(tw_test_launch_count(gradient_op), 0);
+}
+
+/* ---- Softmax and cross-entropy ---- */
+
+START_TEST(softmax_agrees)
+{
+    tw_test_random random = {_i};
+    tw_graph *graph = tw_test_graph();
+    for (int trial = 0; trial < 20; trial++) {
+        tw_shape shape = trial == 0 ? TW_SHAPE(11, 1031) : tw_conform_shape(&random, 1, 3);
+        int axis = trial == 0 ? 1 : (int)tw_test_integer(&random, 0, shape.rank - 1);
+        tw_value *x = tw_conform_input(graph, &random, TW_F32, shape, -6, 6);
+        add_with_gradients(&random, _i ? tw_log_softmax(x, axis) : tw_softmax(x, axis), &x, 1);
+    }
+    assert_both_launched(graph, TW_OP_SOFTMAX, TW_OP_SOFTMAX_GRADIENT);
+}
+END_TEST
+
+static const double hard_logits[][3] = {
+    {1e4, 1e4 - 1, -1e4}, {-INFINITY, 0, 1}, {-3e38, -3e38, -3e38},
+    {1, NAN, 2},          {INFINITY, 0, 1},  {-INFINITY, -INFINITY, -INFINITY},
+};
+
+static tw_value *hard_logits_input(tw_graph *graph)
+{
+    return tw_test_input(graph, TW_F32, TW_SHAPE(TW_COUNT_OF(hard_logits), 3),
+                         (const double *)hard_logits);
+}
+
+START_TEST(softmax_takes_extreme_rows)
+{
+    tw_graph *graph = tw_test_graph();
+    tw_value *x = hard_logits_input(graph);
+    tw_graph_add_result(tw_softmax(x, 1));
+    tw_graph_add_result(tw_log_softmax(x, 1));
+    tw_sweep_assert_with_nans(graph, TW_OP_SOFTMAX, TOLERANCE);
+}
+END_TEST
+
+START_TEST(cross_entropy_agrees)
+{
+    tw_test_random random = {1};
+    tw_graph *graph = tw_test_graph();
+    for (int trial = 0; trial < 20; trial++) {
+        tw_shape shape = trial == 0 ? TW_SHAPE(11, 1031) : tw_conform_shape(&random, 2, 2);
+        tw_value *logits = tw_conform_input(graph, &random, TW_F32, shape, -6, 6);
+        tw_value *labels = tw_conform_input(graph, &random, TW_I64, TW_SHAPE(shape.dims[0]), -1,
+                                            (double)shape.dims[1]);
+        add_with_gradients(&random, tw_cross_entropy(logits, labels), &logits, 1);
+    }
+    assert_both_launched(graph, TW_OP_CROSS_ENTROPY, TW_OP_CROSS_ENTROPY_GRADIENT);
+}
+END_TEST
+
+START_TEST(cross_entropy_ignores_whatever_an_ignored_row_holds)
+{
+    tw_test_random random = {1};
+    tw_graph *graph = tw_test_graph();
+    tw_value *logits = hard_logits_input(graph);
+    tw_value *labels = tw_test_input(graph, TW_I64, TW_SHAPE(TW_COUNT_OF(hard_logits)),
+                                     (double[]){-100, 1, 3, -1, 1e30, -1e30});
+    add_with_gradients(&random, tw_cross_entropy(logits, labels), &logits, 1);
+    assert_both_launched(graph, TW_OP_CROSS_ENTROPY, TW_OP_CROSS_ENTROPY_GRADIENT);
+}
+END_TEST
+
+START_TEST(cross_entropy_spreads_nans)
+{
+    tw_test_random random = {1};
+    tw_graph *graph = tw_test_graph();
+    tw_value *logits = tw_narrow(hard_logits_input(graph), 0, 3, 3);
+    tw_value *labels = tw_test_input(graph, TW_I64, TW_SHAPE(3), (double[]){0, 1, 2});
+    add_with_gradients(&random, tw_cross_entropy(logits, labels), &logits, 1);
+    tw_sweep_assert_with_nans(graph, TW_OP_CROSS_ENTROPY, TOLERANCE);
+}
+END_TEST
+
+/* ---- Batch norm ---- */
+
+static void add_batch_norm(tw_test_random *random, tw_value *x)
+{
+    tw_shape channels = TW_SHAPE(x->shape.dims[1]);
+    tw_value *sources[] = {x, tw_sweep_input(x->graph, random, TW_F32, channels),
+                           tw_sweep_input(x->graph, random, TW_F32, channels)};
+    tw_normalized normalized = tw_batch_norm(x, sources[1], sources[2], 0.05);
+    tw_graph_add_result(normalized.mean);
+    tw_graph_add_result(normalized.variance);
+    add_with_gradients(random, normalized.y, sources, 3);
+}
+
+START_TEST(batch_norm_agrees)
+{
+    tw_test_random random = {_i};
+    tw_graph *graph = tw_test_graph();
+    for (int trial = 0; trial < 12; trial++) {
+        tw_shape shape = tw_conform_shape(&random, 2, 4);
+        if (tw_shape_count(shape) > 0 || shape.dims[1] == 0)
+            add_batch_norm(&random, tw_sweep_input(graph, &random, TW_F32, shape));
+    }
+    assert_both_launched(graph, TW_OP_BATCH_NORM, TW_OP_BATCH_NORM_GRADIENT);
+}
+END_TEST
+
+START_TEST(large_batch_norms_are_shared_among_threads)
+{
+    const tw_shape shapes[] = {TW_SHAPE(65, 520), TW_SHAPE(31, 2, 1101)};
+    tw_test_random random = {_i};
+    tw_graph *graph = tw_test_graph();
+    add_batch_norm(&random, tw_test_random_input(graph, &random, TW_F32, shapes[_i], -1, 2));
+    assert_both_launched(graph, TW_OP_BATCH_NORM, TW_OP_BATCH_NORM_GRADIENT);
+}
+END_TEST
+
+START_TEST(variance_survives_a_large_mean)
+{
+    tw_test_random random = {1};
+    tw_graph *graph = tw_test_graph();
+    tw_value *x = tw_test_random_input(graph, &random, TW_F32, TW_SHAPE(9, 2, 21), 999, 1001);
+    tw_value *ones = tw_full(graph, TW_F32, TW_SHAPE(2), 1);
+    tw_sweep_assert_value(tw_batch_norm(x, ones, ones, 1e-5).variance, TW_OP_BATCH_NORM, TOLERANCE);
+}
+END_TEST
+
+START_TEST(batch_norm_keeps_a_nan_in_its_channel)
+{
+    tw_test_random random = {1};
+    tw_graph *graph = tw_test_graph();
+    add_batch_norm(&random,
+                   tw_test_input(graph, TW_F32, TW_SHAPE(3, 2), (double[]){1, 2, 3, NAN, 6, 7}));
+    tw_sweep_assert_with_nans(graph, TW_OP_BATCH_NORM, TOLERANCE);
+}
+END_TEST
+
+/* ---- Dropout ---- */
+
+START_TEST(dropout_keeps_the_reference_elements)
+{
+    tw_test_random random = {1};
+    tw_graph *graph = tw_test_graph();
+    tw_value *key = tw_test_input(graph, TW_I64, TW_SCALAR_SHAPE, (double[]){-0x1.234p50});
+    for (int trial = 0; trial < 12; trial++) {
+        tw_shape shape = trial == 0 ? TW_SHAPE(13, 1001) : tw_conform_shape(&random, 0, 3);
+        tw_value *x = tw_conform_input(graph, &random, TW_F32, shape, 1, 2);
+        tw_graph_add_result(tw_dropout(x, key, trial, tw_test_real(&random, 0.05, 0.95)));
+    }
+    tw_graph_add_result(tw_dropout(hard_logits_input(graph), key, 0, 0.5));
+    tw_sweep_assert_with_nans(graph, TW_OP_DROPOUT, tw_conform_tolerance(TW_F32));
+}
+END_TEST
+
+/* ---- Optimizers ---- */
+
+static const tw_sgd_attributes sgds[] = {{0, 0, 0}, {0, 0.1, 0}, {0.9, 0, 0}, {0.9, 0.1, 1}};
+static const tw_adam_attributes adams[] = {
+    {0.9, 0.999, 1e-8, 0, TW_ADAM_DECAY_GRADIENT},
+    {0.8, 0.9, 1e-2, 0.1, TW_ADAM_DECAY_GRADIENT},
+    {0.9, 0.999, 1e-8, 0.1, TW_ADAM_DECAY_WEIGHTS},
+};
+
+enum {
+    SGDS = TW_COUNT_OF(sgds),
+    OPTIMIZERS = SGDS + TW_COUNT_OF(adams),
+    PARAMETERS = 7,
+};
+
+/* The odd parameters are computed, so that their new values may replace them. */
+static tw_update random_update(tw_graph *graph, tw_test_random *random, int parameter)
+{
+    tw_shape shape = parameter == 3 ? TW_SHAPE(23003) : tw_conform_shape(random, 0, 3);
+    tw_value *operands[1 + TW_MAX_OPTIMIZER_STATES];
+    for (size_t i = 0; i < TW_COUNT_OF(operands); i++) {
+        operands[i] = tw_conform_input(graph, random, TW_F32, shape, 0.01, 1);
+        if (parameter % 2)
+            operands[i] = tw_sqrt(operands[i]);
+    }
+    return (tw_update){
+        tw_sweep_input(graph, random, TW_F32, shape), operands[0], {operands[1], operands[2]}};
+}
+
+START_TEST(optimizers_agree_with_the_gate_open_and_closed)
+{
+    int optimizer = _i / 2;
+    bool is_open = _i % 2;
+    tw_test_random random = {_i};
+    tw_graph *graph = tw_test_graph();
+    tw_update_scalars scalars = {
+        .gate = tw_test_input(graph, TW_BOOL, TW_SCALAR_SHAPE, (double[]){is_open}),
+        .learning_rate = tw_test_input(graph, TW_F32, TW_SCALAR_SHAPE, (double[]){0.1}),
+        .gradient_scale =
+            tw_test_input(graph, TW_F32, TW_SCALAR_SHAPE, (double[]){is_open ? 0.5 : NAN}),
+        .step = tw_test_input(graph, TW_I64, TW_SCALAR_SHAPE, (double[]){3}),
+    };
+    tw_update updates[PARAMETERS];
+    for (int i = 0; i < PARAMETERS; i++)
+        updates[i] = random_update(graph, &random, i);
+
+    int states = TW_MAX_OPTIMIZER_STATES;
+    if (optimizer < SGDS) {
+        tw_sgd(&scalars, &sgds[optimizer], updates, PARAMETERS);
+        states = sgds[optimizer].momentum != 0;
+    } else {
+        tw_adam(&scalars, &adams[optimizer - SGDS], updates, PARAMETERS);
+    }
+    for (int i = 0; i < PARAMETERS; i++) {
+        tw_graph_add_result(updates[i].weights);
+        for (int state = 0; state < states; state++)
+            tw_graph_add_result(updates[i].states[state]);
+    }
+    tw_sweep_assert(graph, optimizer < SGDS ? TW_OP_SGD : TW_OP_ADAM, is_open ? TOLERANCE : 0);
+}
+END_TEST
+
+START_TEST(other_floats_run_as_primitives)
+{
+    tw_dtype dtype = tw_conform_types[_i];
+    tw_test_random random = {_i};
+    tw_value *x = tw_sweep_input(tw_test_graph(), &random, dtype, TW_SHAPE(5, 9));
+    tw_sweep_assert_value(tw_softmax(x, 1), TW_OP_REDUCE, tw_conform_tolerance(dtype));
+    ck_assert_uint_eq(tw_test_launch_count(TW_OP_SOFTMAX), 0);
+}
+END_TEST
+
+Suite *tw_test_suite(void)
+{
+    Suite *suite = suite_create("cpu_composites");
+    TCase *rows = tw_test_case(suite, "rows");
+    tcase_add_loop_test(rows, softmax_agrees, 0, 2);
+    tcase_add_test(rows, softmax_takes_extreme_rows);
+    tcase_add_test(rows, cross_entropy_agrees);
+    tcase_add_test(rows, cross_entropy_ignores_whatever_an_ignored_row_holds);
+    tcase_add_test(rows, cross_entropy_spreads_nans);
+    tcase_add_loop_test(rows, other_floats_run_as_primitives, 1, TW_CONFORM_FLOAT_TYPES);
+
+    TCase *norm = tw_test_case(suite, "batch_norm");
+    tcase_add_loop_test(norm, batch_norm_agrees, 0, 3);
+    tcase_add_loop_test(norm, large_batch_norms_are_shared_among_threads, 0, 2);
+    tcase_add_test(norm, variance_survives_a_large_mean);
+    tcase_add_test(norm, batch_norm_keeps_a_nan_in_its_channel);
+
+    tcase_add_test(tw_test_case(suite, "dropout"), dropout_keeps_the_reference_elements);
+    tcase_add_loop_test(tw_test_case(suite, "optimizers"),
+                        optimizers_agree_with_the_gate_open_and_closed, 0, 2 * OPTIMIZERS);
+    return suite;
+}
