@@ -75,13 +75,14 @@ static tw_value *lower_pow(tw_lowering *lowering)
     tw_value *exponent = lowering->inputs[1];
     bool integers = tw_dtype_is_integer(base->dtype) && tw_dtype_is_integer(exponent->dtype);
     tw_value *wide = integers ? tw_cast(base, TW_I64) : tw_as_real(base);
+    tw_dtype wide_type = wide->dtype;
 
     tw_shape shape;
     bool broadcasts = tw_shape_broadcast(base->shape, exponent->shape, &shape);
     tw_value *power = broadcasts ? simple_power(wide, exponent) : NULL;
     if (power)
         return tw_broadcast(tw_cast(power, base->dtype), shape);
-    return tw_cast(tw_binary(TW_EW_POWER, wide, tw_cast(exponent, wide->dtype)), base->dtype);
+    return tw_cast(tw_binary(TW_EW_POWER, wide, tw_cast(exponent, wide_type)), base->dtype);
 }
 
 static tw_value *lower_mod(tw_lowering *lowering)

@@ -39,11 +39,6 @@ static tw_value *l2_norm(tw_value *x, tw_axes axes)
     return tw_mask(nonzero, tw_sqrt(tw_select(nonzero, squares, tw_like(squares, 1))));
 }
 
-static tw_value *mean(tw_value *x, tw_axes axes)
-{
-    return tw_mean(tw_dtype_is_float(x->dtype) ? x : tw_as_real(x), axes);
-}
-
 static tw_value *log_sum(tw_value *x, tw_axes axes)
 {
     return tw_logarithm(tw_sum(tw_as_real(x), axes));
@@ -71,7 +66,7 @@ enum reduce_variant {
 };
 
 static const reducer reducers[] = {
-    [SUM] = tw_sum,        [MEAN] = mean,
+    [SUM] = tw_sum,        [MEAN] = tw_mean,
     [PRODUCT] = product,   [LARGEST] = largest,
     [SMALLEST] = smallest, [SUM_OF_SQUARES] = sum_of_squares,
     [L1_NORM] = l1_norm,   [L2_NORM] = l2_norm,
