@@ -22,7 +22,7 @@ const tw_cli_command tw_cli_commands[] = {
      .execute = tw_cli_eval},
     {.name = "run",
      .summary = "Make one forward pass and save the outputs",
-     .synopsis = " MODEL.onnx --input NAME=FILE... --output-dir DIR [OPTION...]",
+     .synopsis = " MODEL.onnx --input NAME=FILE --output-dir DIR [OPTION...]",
      .bit = TW_COMMAND_RUN,
      .takes_model = true,
      .required_option = "output-dir",

@@ -1,5 +1,6 @@
 #include "report.h"
 
+#include <float.h>
 #include <stdlib.h>
 
 tw_exit tw_cli_report_parse(tw_report *report, json_t **out_root)
@@ -26,7 +27,8 @@ long long tw_cli_integer_member(const json_t *object, const char *key)
 void tw_cli_print_json(const json_t *root)
 {
     /* Escaping all but ASCII also keeps the control characters from U+0080 up off the terminal. */
-    char *text = tw_cli_require(json_dumps(root, JSON_INDENT(2) | JSON_ENSURE_ASCII));
+    const size_t style = JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(DBL_DIG);
+    char *text = tw_cli_require(json_dumps(root, style));
     puts(text);
     free(text);
 }
