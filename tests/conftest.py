@@ -1,0 +1,24 @@
+"""Fixtures for every folder of pytest tests. All of them can import the modules beside this one."""
+
+import os
+
+import pytest
+from small_models import Classifier
+
+pytest.register_assert_rewrite("harness")
+
+# GCC 12's LeakSanitizer can misread the bounds of a plugin's thread-local storage, and crash.
+os.environ.setdefault("ASAN_OPTIONS", "intercept_tls_get_addr=0")
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty working directory."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def classifier(folder):
+    """A Classifier, saved in the working directory."""
+    return Classifier.save()
