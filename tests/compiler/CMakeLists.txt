@@ -1,0 +1,5 @@
+foreach(name graph autodiff passes pack schedule partition plugins)
+    tw_add_suite(${name})
+endforeach()
+add_dependencies(test_schedule tw_provider_cpu)
+add_dependencies(test_plugins tw_provider_cpu)

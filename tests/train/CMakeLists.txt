@@ -1,0 +1,2 @@
+tw_add_suite(trainer)
+add_dependencies(test_trainer tw_provider_cpu)
