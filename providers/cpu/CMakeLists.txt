@@ -10,6 +10,8 @@ target_link_libraries(tw_cpu_settings INTERFACE tw_headers OpenMP::OpenMP_C PkgC
 target_compile_options(tw_cpu_settings INTERFACE
     -fno-math-errno -fno-trapping-math -ffp-contract=off -fno-strict-aliasing
     $<$<CONFIG:RelWithDebInfo>:-O3>)
+# Spans that call the C library stay scalar, which Clang would report.
+target_compile_options(tw_cpu_settings INTERFACE $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
 
 add_library(tw_provider_cpu MODULE
     provider.c device.c kernels.c parallel.c port.c walk.c
