@@ -75,6 +75,7 @@ static tw_exit report_interruption(const tw_job *job, const observer *state)
 tw_exit tw_cli_train(tw_job *job)
 {
     TW_CLI_TRY(tw_job_create_trainer(job));
+    TW_CLI_TRY(tw_console_check(tw_trainer_prepare(job->trainer, NULL)));
     TW_CLI_TRY(tw_job_open_data(job, "train-data", &job->data));
     if (tw_options_get(job->options, "test-data", 0))
         TW_CLI_TRY(tw_job_open_data(job, "test-data", &job->test_data));

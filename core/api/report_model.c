@@ -72,6 +72,9 @@ static tw_status make_plan(inspection *state)
         tw_unsupported_node found = {trainer->model->source, "model", state->note};
         return TW_APPEND(state->arena, &state->unsupported, found) ? NULL : tw_out_of_memory();
     }
+    if (tw_status_code(status) == TW_INVALID_ARGUMENT &&
+        trainer->settings->loss != TW_LOSS_IN_GRAPH)
+        return status;
     TW_TRY(note_failure(state, status));
     state->knows_gradients = state->step != NULL;
     return kind == TW_STEP_RUN ? find_gradients_without_loss(state) : NULL;

@@ -311,10 +311,29 @@ tw_status tw_output_check(tw_context *context, const char *path)
     return NULL;
 }
 
-bool tw_same_file(const char *first, const char *second)
+static bool same_existing_file(const char *first, const char *second)
 {
     struct stat first_info;
     struct stat second_info;
     return stat(first, &first_info) == 0 && stat(second, &second_info) == 0 &&
            first_info.st_dev == second_info.st_dev && first_info.st_ino == second_info.st_ino;
+}
+
+/* Writes the path of the folder that holds path, and returns the name in that folder. */
+static const char *split_path(const char *path, char folder[PATH_MAX])
+{
+    const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+    snprintf(folder, PATH_MAX, "%.*s.", (int)(name - path), path);
+    return name;
+}
+
+bool tw_same_file(const char *first, const char *second)
+{
+    char first_folder[PATH_MAX];
+    char second_folder[PATH_MAX];
+    bool same_name =
+        strcmp(split_path(first, first_folder), split_path(second, second_folder)) == 0;
+    return same_existing_file(first, second) ||
+           (same_name && same_existing_file(first_folder, second_folder));
 }

@@ -34,7 +34,7 @@ void tw_output_destroy(tw_output *output);
 /* Fails as tw_output_create would, and leaves nothing behind. */
 TW_MUST_USE tw_status tw_output_check(tw_context *context, const char *path);
 
-/* Whether both paths exist and lead to one file. */
+/* Whether both paths lead to one file, or would once it is created. */
 bool tw_same_file(const char *first, const char *second);
 
 #endif

@@ -75,7 +75,7 @@ static void release(tw_kernel *kernel)
 static tw_code probe(size_t *out_device_count, tw_message *out_detail)
 {
     *out_device_count = 1;
-    say(out_detail, "built in");
+    say(out_detail, "needs no library");
     return TW_OK;
 }
 

@@ -1,7 +1,6 @@
 /* The training loop. Where it is in the data follows from the number of updates alone. */
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 #include <time.h>
 
 #include "core/base/file.h"
@@ -45,8 +44,7 @@ static tw_status check_outputs(const tw_trainer *trainer)
     if (!log_path)
         return NULL;
 
-    bool clashes =
-        model_path && (strcmp(log_path, model_path) == 0 || tw_same_file(log_path, model_path));
+    bool clashes = model_path && tw_same_file(log_path, model_path);
     if (clashes || tw_same_file(log_path, trainer->model->source))
         return tw_fail(TW_INVALID_ARGUMENT, "log-csv: %s is also the path of a model", log_path);
     return tw_annotate(tw_model_check_target(trainer->model, log_path), "log-csv");

@@ -152,9 +152,11 @@ tw_status tw_trainer_prepare(tw_trainer *trainer, const tw_batch *batch)
 
     const tw_planned_step *step;
     tw_status status = tw_trainer_plan(trainer, &step);
-    if (batch || tw_status_code(status) != TW_NOT_FOUND)
+    if (batch || tw_status_code(status) == TW_UNSUPPORTED ||
+        tw_status_code(status) == TW_OUT_OF_MEMORY)
         return status;
-    /* The elements of an input decide a shape, so planning has to wait for them. */
+    /* Any other failure may lie with these shapes or with the lack of data, and not with the
+     * batches that will come. If it is real, the first of them meets it. */
     tw_status_destroy(status);
     return NULL;
 }

@@ -102,10 +102,12 @@ TW_EXPORT TW_MUST_USE tw_status tw_option_find(const char *name, const tw_option
 
 TW_EXPORT TW_MUST_USE tw_status tw_options_create(tw_context *context, tw_options **out_options);
 TW_EXPORT void tw_options_destroy(tw_options *options);
-/* Parses value as the command line would, whatever the locale. A failure changes nothing. */
+/* Parses value as the command line would, whatever the locale. NULL restores the default or empties
+ * a list. Setting config loads that file. A failure changes nothing. */
 TW_EXPORT TW_MUST_USE tw_status tw_options_set(tw_options *options, const char *name,
                                                const char *value);
-/* Sets the options in a file that holds one JSON object. A failure changes nothing. */
+/* Sets the options in a file that holds one JSON object; its lists replace those that were set. A
+ * failure changes nothing. */
 TW_EXPORT TW_MUST_USE tw_status tw_options_load(tw_options *options, const char *path);
 /* The index-th item of a list, or for index 0 the value or default of any other option. NULL where
  * there is none. Valid until the options are destroyed. */

@@ -173,6 +173,7 @@ def test_failed_write_keeps_the_existing_model(classifier, folder):
     [
         ("--log-csv", "model.onnx"),
         ("--log-csv", "out.onnx"),
+        ("--log-csv", "./out.onnx"),
         ("--log-csv", "data.npz"),
         ("--log-csv", "test.npz"),
         ("--save-model", "data.npz"),

@@ -88,6 +88,10 @@ def test_inspect_without_a_loss_plans_inference_and_says_why(classifier):
     assert report["plan_note"] in run("inspect", "model.onnx").stdout
 
 
+def test_inspect_refuses_an_impossible_class_axis(classifier):
+    assert "class axis" in run(*INSPECT, "--class-axis", 5, status=2).stderr
+
+
 def test_inspect_prints_aligned_text(classifier):
     flags = ["--batch-size", 1024, "--device", "reference"]
     text = run(*INSPECT, *flags).stdout
