@@ -1,0 +1,193 @@
+/* The optimizers' decompositions, against their formulas in plain C. */
+#include "tests/ops/fixture.h"
+
+enum {
+    PARAMETER_COUNT = 2,
+    ELEMENT_COUNT = 3,
+};
+
+static const double RATE = 0.05;
+static const double GRADIENT_SCALE = 0.5;
+
+typedef struct optimizer {
+    size_t state_count; /* 2 for Adam, and fewer for SGD */
+    tw_sgd_attributes sgd;
+    tw_adam_attributes adam;
+    double step;
+} optimizer;
+
+static const optimizer optimizers[] = {
+    {0, .sgd = {0, 0, false}},
+    {0, .sgd = {0, 0.1, false}},
+    {1, .sgd = {0.9, 0, false}},
+    {1, .sgd = {0.9, 0.1, true}},
+    {2, .adam = {0.9, 0.999, 1e-8, 0, TW_ADAM_DECAY_WEIGHTS}, .step = 1},
+    {2, .adam = {0.8, 0.99, 1e-2, 0.1, TW_ADAM_DECAY_GRADIENT}, .step = 7},
+    {2, .adam = {0.8, 0.99, 1e-2, 0.1, TW_ADAM_DECAY_WEIGHTS}, .step = 7},
+    {2, .adam = {0, 0.99999, 1e-8, 0, TW_ADAM_DECAY_WEIGHTS}, .step = 2},
+};
+
+/* One element's weight, and then its states. */
+typedef struct element {
+    double values[1 + TW_MAX_OPTIMIZER_STATES];
+} element;
+
+static element sgd_formula(const tw_sgd_attributes *sgd, element old, double gradient)
+{
+    gradient += sgd->weight_decay * old.values[0];
+    double velocity = sgd->momentum * old.values[1] + gradient;
+    double direction = sgd->nesterov ? gradient + sgd->momentum * velocity : velocity;
+    return (element){{old.values[0] - RATE * direction, velocity}};
+}
+
+static element adam_formula(const tw_adam_attributes *adam, double step, element old,
+                            double gradient)
+{
+    double weight = old.values[0];
+    if (adam->decay == TW_ADAM_DECAY_GRADIENT)
+        gradient += adam->weight_decay * weight;
+    else
+        weight -= RATE * adam->weight_decay * weight;
+    double first = adam->beta1 * old.values[1] + (1 - adam->beta1) * gradient;
+    double second = adam->beta2 * old.values[2] + (1 - adam->beta2) * gradient * gradient;
+    double unbiased_first = first / (1 - pow(adam->beta1, step));
+    double unbiased_second = second / (1 - pow(adam->beta2, step));
+    weight -= RATE * unbiased_first / (sqrt(unbiased_second) + adam->epsilon);
+    return (element){{weight, first, second}};
+}
+
+static tw_value *given_scalar(tw_dtype dtype, double value)
+{
+    return tw_given(dtype, TW_SCALAR_SHAPE, TW_NUMBERS(value));
+}
+
+static tw_update given_parameter(tw_dtype dtype)
+{
+    tw_shape shape = TW_SHAPE(ELEMENT_COUNT);
+    tw_update update = {.gradient = tw_given_random(dtype, shape, -1, 1)};
+    update.weights = tw_given_random(dtype, shape, -1, 1);
+    update.states[0] = tw_given_random(dtype, shape, -1, 1);
+    update.states[1] = tw_given_random(dtype, shape, 0, 1e-4);
+    return update;
+}
+
+static void apply(const optimizer *settings, bool gate, tw_update *updates, size_t count)
+{
+    tw_dtype dtype = updates[0].weights->dtype;
+    tw_update_scalars scalars = {
+        .gate = given_scalar(TW_BOOL, gate),
+        .learning_rate = given_scalar(dtype, RATE),
+        .gradient_scale = given_scalar(dtype, GRADIENT_SCALE),
+        .step = given_scalar(TW_I64, settings->step),
+    };
+    if (settings->state_count == 2)
+        tw_adam(&scalars, &settings->adam, updates, count);
+    else
+        tw_sgd(&scalars, &settings->sgd, updates, count);
+}
+
+/* In the order of an element's values. */
+static tw_value *tensor_of(const tw_update *update, size_t slot)
+{
+    return slot == 0 ? update->weights : update->states[slot - 1];
+}
+
+static double input_element(const tw_value *input, int64_t index)
+{
+    return tw_load_real(input->dtype, input->data, index);
+}
+
+static element expected_element(const optimizer *settings, const tw_update *old, int64_t index)
+{
+    element before;
+    for (size_t slot = 0; slot < TW_COUNT_OF(before.values); slot++)
+        before.values[slot] = input_element(tensor_of(old, slot), index);
+    double gradient = GRADIENT_SCALE * input_element(old->gradient, index);
+    if (settings->state_count == 2)
+        return adam_formula(&settings->adam, settings->step, before, gradient);
+    return sgd_formula(&settings->sgd, before, gradient);
+}
+
+static void assert_formula(const optimizer *settings, tw_dtype dtype, double tolerance)
+{
+    tw_update old[PARAMETER_COUNT] = {given_parameter(dtype), given_parameter(dtype)};
+    tw_update updated[PARAMETER_COUNT] = {old[0], old[1]};
+    apply(settings, true, updated, PARAMETER_COUNT);
+    for (size_t parameter = 0; parameter < PARAMETER_COUNT; parameter++) {
+        for (size_t slot = 0; slot <= settings->state_count; slot++) {
+            double expected[ELEMENT_COUNT];
+            for (int64_t i = 0; i < ELEMENT_COUNT; i++)
+                expected[i] = expected_element(settings, &old[parameter], i).values[slot];
+            tw_test_assert_elements(tw_computed(tensor_of(&updated[parameter], slot)), expected,
+                                    ELEMENT_COUNT, tolerance);
+        }
+    }
+}
+
+START_TEST(update_follows_the_formula)
+{
+    assert_formula(&optimizers[_i], TW_F64, 1e-12);
+    assert_formula(&optimizers[_i], TW_F32, 1e-6);
+}
+END_TEST
+
+START_TEST(closed_gate_changes_no_bit)
+{
+    tw_update old = given_parameter(TW_F32);
+    old.weights = tw_given_vector(TW_F32, TW_NUMBERS(-0.0, 1e-42, 3));
+    old.gradient = tw_given_vector(TW_F32, TW_NUMBERS(NAN, INFINITY, 1));
+    tw_update updated = old;
+    apply(&optimizers[_i], false, &updated, 1);
+    for (size_t slot = 0; slot <= optimizers[_i].state_count; slot++) {
+        ck_assert_ptr_ne(tensor_of(&updated, slot), tensor_of(&old, slot));
+        ck_assert_mem_eq(tw_computed(tensor_of(&updated, slot))->data, tensor_of(&old, slot)->data,
+                         ELEMENT_COUNT * sizeof(float));
+    }
+}
+END_TEST
+
+START_TEST(an_output_may_replace_only_its_old_self)
+{
+    tw_update old[PARAMETER_COUNT] = {given_parameter(TW_F32), given_parameter(TW_F32)};
+    tw_update updated[PARAMETER_COUNT] = {old[0], old[1]};
+    apply(&optimizers[_i], true, updated, PARAMETER_COUNT);
+    const tw_node *node = updated[0].weights->producer;
+    for (size_t parameter = 0; parameter < PARAMETER_COUNT; parameter++) {
+        for (size_t slot = 0; slot <= optimizers[_i].state_count; slot++) {
+            size_t output = tensor_of(&updated[parameter], slot)->position;
+            for (size_t input = 0; input < node->input_count; input++)
+                ck_assert(node->op->may_overwrite(node, input, output) ==
+                          (node->inputs[input] == tensor_of(&old[parameter], slot)));
+        }
+    }
+}
+END_TEST
+
+static void assert_refused(optimizer settings, tw_update update, const char *text)
+{
+    apply(&settings, true, &update, 1);
+    TW_ASSERT_FAILS(tw_graph_take_status(tw_case_graph()), TW_INVALID_MODEL, text);
+}
+
+START_TEST(bad_settings_and_operands_are_rejected)
+{
+    tw_update update = given_parameter(TW_F32);
+    assert_refused((optimizer){1, .sgd = {.momentum = -1}}, update, "the momentum is -1");
+    assert_refused((optimizer){2, .adam = {.beta2 = 1}}, update, "beta2 is 1");
+    assert_refused((optimizer){2, .adam = {.decay = 9}}, update, "decay mode 9");
+    assert_refused(optimizers[0], given_parameter(TW_F16), "expected f32 or f64");
+    update.gradient = tw_narrow(update.gradient, 0, 0, 2);
+    assert_refused(optimizers[0], update, "f32 [2] for the gradient; expected f32 [3]");
+}
+END_TEST
+
+Suite *tw_test_suite(void)
+{
+    Suite *suite = suite_create("op_optimizers");
+    TCase *all = tw_graph_case(suite, "all");
+    tcase_add_loop_test(all, update_follows_the_formula, 0, TW_COUNT_OF(optimizers));
+    tcase_add_loop_test(all, closed_gate_changes_no_bit, 0, TW_COUNT_OF(optimizers));
+    tcase_add_loop_test(all, an_output_may_replace_only_its_old_self, 0, TW_COUNT_OF(optimizers));
+    tcase_add_test(all, bad_settings_and_operands_are_rejected);
+    return suite;
+}
