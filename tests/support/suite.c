@@ -150,6 +150,13 @@ double tw_test_real(tw_test_random *random, double low, double high)
     return low + (high - low) * (double)(next_bits(random) >> 11) * 0x1p-53;
 }
 
+/* GCC 12's LeakSanitizer can misread the bounds of a plugin's thread-local storage, and crash. */
+TW_EXPORT const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "intercept_tls_get_addr=0";
+}
+
 int main(void)
 {
     /* Suites link the core statically, so no plugin lies beside it. */
