@@ -1,8 +1,10 @@
 #include "dnn/problem.h"
 
+#include <omp.h>
 #include <string.h>
 
 #include "dnn/strides.h"
+#include "parallel.h"
 
 /* Work is counted in multiply-adds of a vectorised loop, and touching an element is worth several.
  * Below the threshold one core is done in about 10 microseconds, and waking others costs more than
@@ -70,6 +72,14 @@ static double read_op(tw_problem *problem, const void *attributes)
     return problem->w >= 0 ? read_conv(problem, attributes) : read_pool(problem, attributes);
 }
 
+/* oneDNN leaves work undone if OpenMP grants fewer threads than it planned for. */
+static int available_threads(const tw_device *device)
+{
+    if (omp_in_parallel() || omp_get_max_active_levels() == 0)
+        return 1;
+    return (int)tw_cpu_min(device->threads, omp_get_thread_limit());
+}
+
 tw_problem tw_problem_of(const tw_device *device, const tw_node_view *node)
 {
     tw_dnn_op op = TW_DNN_MATMUL;
@@ -90,7 +100,7 @@ tw_problem tw_problem_of(const tw_device *device, const tw_node_view *node)
     for (int i = 0; i <= problem.output; i++)
         work += ELEMENT_WORK * (double)tw_count_from(&problem.operands[i], 0);
     /* Never a number in between: GNU OpenMP ends the threads that a smaller team leaves out. */
-    problem.threads = work < THREADED_WORK ? 1 : device->threads;
+    problem.threads = work < THREADED_WORK ? 1 : available_threads(device);
     return problem;
 }
 

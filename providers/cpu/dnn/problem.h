@@ -27,7 +27,7 @@ typedef struct tw_problem {
     tw_window window;
     int64_t groups;
     int64_t pooling; /* a tw_pooling */
-    int threads;     /* 1, or all of the device's */
+    int threads;     /* 1, or all that the device can have */
 } tw_problem;
 
 tw_problem tw_problem_of(const tw_device *device, const tw_node_view *node);

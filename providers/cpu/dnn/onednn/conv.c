@@ -102,9 +102,26 @@ static dnnl_status_t build_reordered(tw_sequence *sequence, const tw_dnn *dnn,
     return build(sequence, dnn, problem, false);
 }
 
+/* For the weight gradient of a strided pointwise convolution, oneDNN 2.6 to 3.13 gathers whole
+ * vectors of channels into a scratchpad that it sizes for only as many as there are. */
+static bool overruns_scratchpad(const tw_problem *problem)
+{
+    enum {
+        WIDEST_VECTOR = 16
+    };
+    const tw_layout *w = &problem->operands[problem->w];
+    bool is_strided = false;
+    for (int axis = 0; axis < problem->window.rank; axis++)
+        is_strided |= problem->window.strides[axis] > 1;
+    return problem->op == TW_DNN_CONV_WEIGHT_GRADIENT && is_strided && tw_count_from(w, 2) == 1 &&
+           w->dims[1] < WIDEST_VECTOR;
+}
+
 static tw_code prepare(const tw_device *device, const tw_problem *problem, void **out_state,
                        size_t *out_scratch_bytes, tw_message *out_error)
 {
+    if (overruns_scratchpad(problem))
+        return TW_UNSUPPORTED;
     static tw_sequence_builder *const builders[] = {build_channels_last, build_reordered, NULL};
     return tw_sequence_prepare(device, problem, builders, out_state, out_scratch_bytes, out_error);
 }

@@ -101,6 +101,11 @@ static dnnl_status_t build_dense(tw_sequence *sequence, const tw_dnn *dnn,
 static dnnl_status_t build_channels_last(tw_sequence *sequence, const tw_dnn *dnn,
                                          const tw_problem *problem)
 {
+    /* The SSE code for means faults on an x that is aligned only to its elements. */
+    if (problem->op == TW_DNN_POOL && problem->pooling == TW_POOL_MEAN &&
+        dnnl_get_effective_cpu_isa() == dnnl_cpu_isa_sse41 &&
+        tw_is_channels_last(&problem->operands[problem->x]))
+        return dnnl_unimplemented;
     return build(sequence, dnn, problem, true);
 }
 

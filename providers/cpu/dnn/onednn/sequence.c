@@ -1,5 +1,6 @@
 #include "dnn/onednn/sequence.h"
 
+#include <omp.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -248,7 +249,12 @@ tw_code tw_sequence_prepare(const tw_device *device, const tw_problem *problem,
 tw_code tw_sequence_run(const tw_problem *problem, void *state, void *const *operands,
                         void *scratch, tw_message *out_error)
 {
-    (void)problem;
+    if (problem->threads > 1 && omp_in_parallel())
+        return tw_cpu_fail(out_error, TW_INVALID_ARGUMENT,
+                           "a kernel prepared for %d threads cannot run inside an OpenMP parallel "
+                           "region; call from outside it, or set threads to 1",
+                           problem->threads);
+
     const tw_sequence *sequence = state;
     dnnl_stream_t stream = sequence->dnn->stream;
     dnnl_status_t status = dnnl_success;
