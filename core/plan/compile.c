@@ -3,7 +3,7 @@
 #include "core/partition/partition.h"
 #include "core/passes/passes.h"
 
-tw_status tw_compile(const tw_graph *graph, const tw_devices *devices,
+tw_status tw_compile(const tw_graph *graph, const tw_devices *devices, tw_compile_options options,
                      tw_compilation *out_compilation)
 {
     *out_compilation = (tw_compilation){.schedule.arena.context = graph->arena.context};
@@ -14,9 +14,11 @@ tw_status tw_compile(const tw_graph *graph, const tw_devices *devices,
     TW_TRY(tw_partition(after[1], devices, &after[2]));
     /* Decompositions compute all of a composite's outputs, needed or not. */
     TW_TRY(tw_drop_dead_code(after[2], &after[3]));
-    TW_TRY(tw_fuse_elementwise(after[3], devices, &after[4]));
+    if (!options.unfused)
+        TW_TRY(tw_fuse_elementwise(after[3], devices, &after[4]));
 
-    TW_TRY(tw_schedule_build(&out_compilation->schedule, after[4], devices));
+    const tw_graph *last = options.unfused ? after[3] : after[4];
+    TW_TRY(tw_schedule_build(&out_compilation->schedule, last, devices));
     tw_schedule_reuse(&out_compilation->schedule);
     return NULL;
 }

@@ -6,6 +6,11 @@
 
 #define TW_PASS_COUNT 5
 
+/* Zeroed, it gives the fastest step. */
+typedef struct tw_compile_options {
+    bool unfused;
+} tw_compile_options;
+
 typedef struct tw_compilation {
     tw_schedule schedule;
     tw_graph *graphs[TW_PASS_COUNT]; /* after each pass; each borrows from the one before */
@@ -13,7 +18,7 @@ typedef struct tw_compilation {
 
 /* The result borrows from graph. Release it even after a failure. */
 TW_MUST_USE tw_status tw_compile(const tw_graph *graph, const tw_devices *devices,
-                                 tw_compilation *out_compilation);
+                                 tw_compile_options options, tw_compilation *out_compilation);
 void tw_compilation_release(tw_compilation *compilation);
 
 #endif

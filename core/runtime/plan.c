@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "core/graph/view.h"
-#include "core/plan/compile.h"
 #include "core/plan/pack.h"
 
 /* NULL stays NULL. False when memory runs out. */
@@ -204,7 +203,8 @@ static tw_status fill_plan(tw_plan *plan, tw_schedule *schedule, const tw_graph 
     return NULL;
 }
 
-tw_status tw_plan_create(const tw_graph *graph, const tw_devices *devices, tw_plan **out_plan)
+tw_status tw_plan_create(const tw_graph *graph, const tw_devices *devices,
+                         tw_compile_options options, tw_plan **out_plan)
 {
     *out_plan = NULL;
     tw_plan *plan = tw_allocate(graph->arena.context, 1, sizeof *plan);
@@ -214,7 +214,7 @@ tw_status tw_plan_create(const tw_graph *graph, const tw_devices *devices, tw_pl
     plan->devices = devices;
 
     tw_compilation compilation;
-    tw_status status = tw_compile(graph, devices, &compilation);
+    tw_status status = tw_compile(graph, devices, options, &compilation);
     if (!status)
         status = fill_plan(plan, &compilation.schedule, graph);
     tw_compilation_release(&compilation);

@@ -5,6 +5,7 @@
 #include "core/base/tensor.h"
 #include "core/device/kernel_cache.h"
 #include "core/device/variable.h"
+#include "core/plan/compile.h"
 
 /* A device address, relative to an allocation that may not exist yet or may move. */
 typedef struct tw_address {
@@ -60,7 +61,7 @@ typedef struct tw_plan {
 /* Compiles a graph and prepares its kernels, but takes no device memory yet. The plan borrows the
  * devices and the graph's variables, and nothing else of the graph. */
 TW_MUST_USE tw_status tw_plan_create(const tw_graph *graph, const tw_devices *devices,
-                                     tw_plan **out_plan);
+                                     tw_compile_options options, tw_plan **out_plan);
 void tw_plan_destroy(tw_plan *plan);
 
 /* Runs the step on the dense elements of the graph's inputs, and waits for it. The first run takes

@@ -47,6 +47,7 @@ typedef struct tw_settings {
 
     const char *device;
     bool strict_placement;
+    bool fusion;
     int64_t threads;
 
     const char *save_model, *log_csv, *output_dir, *config;

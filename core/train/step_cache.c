@@ -61,14 +61,14 @@ static bool keep_request(tw_planned_step *planned, const tw_graph *graph)
 
 tw_status tw_step_cache_add(tw_step_cache *cache, const tw_step_request *request,
                             const tw_step_graph *step, const tw_devices *devices,
-                            const tw_planned_step **out_planned)
+                            tw_compile_options options, const tw_planned_step **out_planned)
 {
     tw_planned_step planned = {
         .request = *request,
         .learning_rate_dtype = step->graph->inputs.items[TW_INPUT_LEARNING_RATE]->dtype,
         .class_count = step->class_count,
     };
-    TW_TRY(tw_plan_create(step->graph, devices, &planned.plan));
+    TW_TRY(tw_plan_create(step->graph, devices, options, &planned.plan));
     if (!keep_request(&planned, step->graph)) {
         tw_plan_destroy(planned.plan);
         return tw_out_of_memory();

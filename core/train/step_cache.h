@@ -29,6 +29,7 @@ const tw_planned_step *tw_step_cache_find(tw_step_cache *cache, const tw_step_re
 /* Plans the graph that was built for the request. */
 TW_MUST_USE tw_status tw_step_cache_add(tw_step_cache *cache, const tw_step_request *request,
                                         const tw_step_graph *step, const tw_devices *devices,
+                                        tw_compile_options options,
                                         const tw_planned_step **out_planned);
 void tw_step_cache_release(tw_step_cache *cache);
 

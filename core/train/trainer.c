@@ -102,12 +102,13 @@ tw_status tw_trainer_plan(tw_trainer *trainer, const tw_planned_step **out_step)
         return NULL;
 
     tw_arena names = {.context = trainer->arena.context};
+    tw_compile_options options = {.unfused = !trainer->settings->fusion};
     tw_step_graph step;
     tw_status status =
         tw_step_build(trainer->settings, &trainer->state, &trainer->request, &names, &step);
     if (!status)
         status = tw_step_cache_add(&trainer->steps, &trainer->request, &step, &trainer->devices,
-                                   out_step);
+                                   options, out_step);
     tw_graph_destroy(step.graph);
     tw_arena_release(&names);
 

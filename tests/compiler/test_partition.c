@@ -44,7 +44,7 @@ static void open_devices(tw_devices *devices, const char *missing, bool with_fal
 static tw_plan *plan_and_run(tw_graph *graph, const tw_devices *devices)
 {
     tw_plan *plan;
-    TW_ASSERT_OK(tw_plan_create(graph, devices, &plan));
+    TW_ASSERT_OK(tw_plan_create(graph, devices, (tw_compile_options){0}, &plan));
     TW_ASSERT_OK(tw_plan_run(plan, &graph->inputs.items[0]->data));
     return plan;
 }
@@ -96,7 +96,7 @@ START_TEST(without_a_fallback_the_error_names_node_and_reason)
     tw_devices devices;
     tw_plan *plan;
     open_devices(&devices, TW_OP_MATMUL, false);
-    TW_ASSERT_FAILS(tw_plan_create(graph, &devices, &plan), TW_UNSUPPORTED,
+    TW_ASSERT_FAILS(tw_plan_create(graph, &devices, (tw_compile_options){0}, &plan), TW_UNSUPPORTED,
                     "Gemm 'fc': partial declined matmul: not built yet");
     tw_devices_close(&devices);
     tw_graph_destroy(graph);

@@ -94,7 +94,7 @@ tw_status tw_test_try_run(tw_graph *graph, const char *device, const tw_tensor *
     tw_plan *plan = NULL;
     tw_status status = tw_devices_open(&devices, tw_test_context(), device, true, 0);
     if (!status)
-        status = tw_plan_create(graph, &devices, &plan);
+        status = tw_plan_create(graph, &devices, (tw_compile_options){0}, &plan);
     if (!status)
         status = tw_plan_run(plan, input_data(graph));
     if (!status) {
@@ -211,7 +211,7 @@ void tw_test_assert_gradients(tw_value *output)
     tw_plan *plan;
     TW_ASSERT_OK(tw_graph_take_status(graph));
     TW_ASSERT_OK(tw_devices_open(&devices, tw_test_context(), "reference", true, 0));
-    TW_ASSERT_OK(tw_plan_create(graph, &devices, &plan));
+    TW_ASSERT_OK(tw_plan_create(graph, &devices, (tw_compile_options){0}, &plan));
 
     size_t input_count = graph->inputs.count;
     tw_value **gradients = allocate(input_count, sizeof(tw_value *));
