@@ -12,22 +12,31 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("TRAINWRIGHT_BUILD", ROOT / "build")).resolve()
 TIMEOUT_SECONDS = 600
 ERROR_PREFIX = "trainwright: error: "
+DEVICE_FLAGS = {
+    "cpu": ["--device=cpu", "--strict-placement"],
+    "reference": ["--device=reference"],
+}
 
 
 def command_line(*arguments):
     return [str(word) for word in (BUILD / "bin" / "trainwright", *arguments)]
 
 
-def run(*arguments, status=0, **process_options):
-    """Asserts the exit status and returns the finished process."""
+def attempt(*arguments, **process_options):
+    """Returns the finished process, whatever its exit status."""
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    result = subprocess.run(
+    return subprocess.run(
         command_line(*arguments),
         encoding="utf-8",
         timeout=TIMEOUT_SECONDS,
         check=False,
         **streams | process_options,
     )
+
+
+def run(*arguments, status=0, **process_options):
+    """Asserts the exit status and returns the finished process."""
+    result = attempt(*arguments, **process_options)
     assert result.returncode == status, result.stderr
     return result
 

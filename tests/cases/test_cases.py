@@ -7,14 +7,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from harness import read_log, read_weights, run
+from harness import DEVICE_FLAGS, read_log, read_weights, run
 
 FIXTURES = Path(__file__).with_name("fixtures")
 FOLDERS = sorted(path for path in FIXTURES.iterdir() if path.is_dir())
-DEVICE_FLAGS = {
-    "cpu": ["--device=cpu", "--strict-placement"],
-    "reference": ["--device=reference"],
-}
 
 # A gradient is read from the change in the weights. A large step keeps their rounding out of it.
 SGD_RATE = 32
