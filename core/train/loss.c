@@ -112,20 +112,16 @@ static int named_class_axis(int64_t class_axis, int rank)
     return (int)(class_axis < 0 ? class_axis + rank : class_axis);
 }
 
-int tw_loss_likely_class_axis(int rank)
-{
-    return rank == 3 ? 2 : 1;
-}
-
 tw_tensor tw_loss_guess_label(tw_loss_kind kind, int64_t class_axis, const tw_value *output)
 {
     tw_tensor label = {TW_LABEL_NAME, tw_dtype_accumulator(output->dtype), output->shape, NULL};
     if (!tw_loss_has_classes(kind))
         return label;
 
+    /* Sequence models put their classes last, and image models second. */
     int axis = named_class_axis(class_axis, output->shape.rank);
     if (axis == 0)
-        axis = tw_loss_likely_class_axis(output->shape.rank);
+        axis = output->shape.rank == 3 ? 2 : 1;
     label.dtype = TW_I64;
     label.shape = without_axis(output->shape, axis);
     return label;

@@ -20,8 +20,6 @@ void tw_loss_warn_of_misuse(const tw_model *model, tw_loss_kind kind);
 
 /* The description of the label that a data set must supply. */
 tw_tensor tw_loss_describe_label(const tw_model *model, tw_loss_kind kind);
-/* Sequence models put their classes last, and image models second. */
-int tw_loss_likely_class_axis(int rank);
 /* The label that would most likely go with an output, for planning without data. */
 tw_tensor tw_loss_guess_label(tw_loss_kind kind, int64_t class_axis, const tw_value *output);
 

@@ -79,11 +79,8 @@ static tw_loss_terms attach_loss(step_builder *builder)
     tw_value *output = builder->outputs[builder->loss_output];
 
     tw_tensor *label = &builder->request->tensors[builder->model->inputs.count];
-    if (label->dtype == TW_NO_DTYPE) {
+    if (label->dtype == TW_NO_DTYPE)
         *label = tw_loss_guess_label(kind, class_axis, output);
-        if (class_axis == TW_NO_INTEGER)
-            class_axis = tw_loss_likely_class_axis(output->shape.rank);
-    }
     tw_loss_terms terms =
         tw_loss_attach(kind, class_axis, output, add_input(builder->graph, label));
     builder->class_count = terms.class_count;
