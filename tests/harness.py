@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import onnx
+import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("TRAINWRIGHT_BUILD", ROOT / "build")).resolve()
@@ -16,6 +17,11 @@ DEVICE_FLAGS = {
     "cpu": ["--device=cpu", "--strict-placement"],
     "reference": ["--device=reference"],
 }
+
+large = pytest.mark.skipif(
+    os.environ.get("TRAINWRIGHT_TEST_LARGE") != "1",
+    reason="needs gigabytes of memory and disk; run scripts/test --large",
+)
 
 
 def command_line(*arguments):

@@ -74,12 +74,8 @@ class Exported:
         return copy.deepcopy(self.module).double(), inputs
 
 
-def export(module, inputs, folder, exporter="dynamo", **options):
+def export_as_is(module, inputs, path, exporter, **options):
     """The options go to torch.onnx.export. By default, parameters keep their names and layouts."""
-    arguments = tuple(inputs.values())
-    outputs = copy.deepcopy(module)(*arguments)
-    if not (isinstance(outputs, torch.Tensor) and outputs.ndim == 0):
-        module = WeightedSum(module, outputs)
     defaults = {
         "dynamo": {"dynamo": True, "optimize": False, "verbose": False},
         "script": {
@@ -88,16 +84,24 @@ def export(module, inputs, folder, exporter="dynamo", **options):
             "training": torch.onnx.TrainingMode.PRESERVE,
         },
     }[exporter]
-    exported = Exported(module, inputs, Path(folder))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # Tracing runs the module, which would move its running statistics.
         torch.onnx.export(
             copy.deepcopy(module),
-            arguments,
-            exported.path,
+            tuple(inputs.values()),
+            path,
             **{"input_names": list(inputs)} | defaults | options,
         )
+
+
+def export(module, inputs, folder, exporter="dynamo", **options):
+    """Like export_as_is, but with a loss if the module has none."""
+    outputs = copy.deepcopy(module)(*inputs.values())
+    if not (isinstance(outputs, torch.Tensor) and outputs.ndim == 0):
+        module = WeightedSum(module, outputs)
+    exported = Exported(module, inputs, Path(folder))
+    export_as_is(module, inputs, exported.path, exporter, **options)
     return exported
 
 
