@@ -32,7 +32,17 @@ extern const tw_op tw_op_cross_entropy;
 extern const tw_op tw_op_cross_entropy_gradient;
 extern const tw_op tw_op_batch_norm;
 extern const tw_op tw_op_batch_norm_gradient;
+extern const tw_op tw_op_group_norm;
+extern const tw_op tw_op_group_norm_gradient;
+extern const tw_op tw_op_layer_norm;
+extern const tw_op tw_op_layer_norm_gradient;
+extern const tw_op tw_op_rms_norm;
+extern const tw_op tw_op_rms_norm_gradient;
 extern const tw_op tw_op_dropout;
+extern const tw_op tw_op_attention;
+extern const tw_op tw_op_attention_gradient;
+extern const tw_op tw_op_linear_cross_entropy;
+extern const tw_op tw_op_linear_cross_entropy_gradient;
 extern const tw_op tw_op_sgd;
 extern const tw_op tw_op_adam;
 

@@ -50,6 +50,8 @@ tw_value *tw_move_axis(tw_value *x, int from, int to);
 /* Insert or remove an axis of size 1. */
 tw_value *tw_unsqueeze(tw_value *x, int axis);
 tw_value *tw_squeeze(tw_value *x, int axis);
+/* Makes one axis of this one and all after it. */
+tw_value *tw_merge_axes_from(tw_value *x, int axis);
 /* By NumPy's rule; x may have fewer axes than shape. */
 tw_value *tw_broadcast(tw_value *x, tw_shape shape);
 /* Shapes a vector so that it broadcasts along one axis of a tensor of this rank. */
@@ -168,14 +170,29 @@ tw_value *tw_log_softmax(tw_value *x, int axis);
 /* The loss of each row of logits [N, C], in the accumulation type. */
 tw_value *tw_cross_entropy(tw_value *logits, tw_value *labels);
 tw_value *tw_dropout(tw_value *x, tw_value *key, uint64_t stream, double ratio);
+/* tw_cross_entropy of x [N, K] times weights [K, C] plus bias, which may be NULL. */
+tw_value *tw_linear_cross_entropy(tw_value *x, tw_value *weights, tw_value *bias, tw_value *labels);
+
+typedef struct tw_attention_inputs {
+    tw_value *q, *k, *v;
+    tw_value *mask; /* broadcasts to the scores, to which it is added; or NULL */
+    tw_value *key;  /* needed only for dropout */
+} tw_attention_inputs;
+
+tw_value *tw_attention(const tw_attention_inputs *inputs, tw_attention_attributes attributes);
 
 typedef struct tw_normalized {
     tw_value *y;
     tw_value *mean, *variance; /* in the accumulation type */
 } tw_normalized;
 
-/* scale and bias may be of any float type. */
+/* scale and bias are vectors of any float type. No gradient flows back from the statistics. */
 tw_normalized tw_batch_norm(tw_value *x, tw_value *scale, tw_value *bias, double epsilon);
+tw_normalized tw_group_norm(tw_value *x, tw_value *scale, tw_value *bias, int64_t groups,
+                            double epsilon);
+/* These two normalize the last axis. */
+tw_normalized tw_layer_norm(tw_value *x, tw_value *scale, tw_value *bias, double epsilon);
+tw_value *tw_rms_norm(tw_value *x, tw_value *scale, double epsilon);
 
 /* The scalars that every optimizer takes. */
 typedef struct tw_update_scalars {

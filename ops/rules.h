@@ -15,6 +15,7 @@ bool tw_expect_float(const tw_node *node, size_t input, const char *role);
 bool tw_expect_least_rank(const tw_node *node, size_t input, const char *role, int rank);
 bool tw_expect_tensor(const tw_node *node, size_t input, const char *role, tw_dtype dtype,
                       tw_shape shape);
+bool tw_expect_dropout_ratio(const tw_node *node, double ratio);
 
 /* ---- Checks of a builder's arguments, which also give false if the graph had failed. ---- */
 
@@ -49,6 +50,9 @@ tw_value *tw_first_output_gradient(const tw_backward *backward);
 
 /* ---- Small helpers ---- */
 
+/* Whether x is a transpose that makes its source's rows into columns. */
+bool tw_is_column_major(const tw_value *x);
+
 static inline tw_value *tw_placeholder(tw_graph *graph)
 {
     return &graph->placeholder;
@@ -58,6 +62,15 @@ static inline tw_value *tw_placeholder(tw_graph *graph)
 static inline const tw_node *tw_producer_if(const tw_value *x, const tw_op *op)
 {
     return x->kind == TW_VALUE_COMPUTED && x->producer->op == op ? x->producer : NULL;
+}
+
+/* With size 1 on these axes. */
+static inline tw_shape tw_shape_collapse(tw_shape shape, tw_axes axes)
+{
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (axes & tw_axis(axis))
+            shape.dims[axis] = 1;
+    return shape;
 }
 
 static inline tw_shape tw_shape_resize(tw_shape shape, int axis, int64_t size)

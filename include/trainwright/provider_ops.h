@@ -253,14 +253,41 @@ typedef struct tw_softmax_attributes {
 /* (logits, labels, log_sum, dlosses) -> (dlogits), which may replace logits. */
 #define TW_OP_CROSS_ENTROPY_GRADIENT "cross_entropy_gradient"
 
-/* Training-mode batch norm: (x [N, C, ...], scale [C], bias [C]) -> (y, mean [C], variance [C]),
- * with the biased variance over all axes but 1. scale and bias have the statistics' type. */
+/* The norms: (x, scale [C], bias [C]) -> (y, mean, variance), with the biased variance and
+ *   y = (x - mean) / sqrt(variance + epsilon) * scale + bias
+ * scale and bias have the statistics' type. y may replace x.
+ *
+ * Their gradients: (x, scale, mean, variance, dy) -> (dx, dscale, dbias). An output that is not
+ * wanted has the shape [0]. dx may replace dy. */
+
+/* x is [N, C, ...]. The statistics are [C], over all other axes, as in training mode. */
 #define TW_OP_BATCH_NORM "batch_norm"
-/* (x, scale, mean, variance, dy) -> (dx, dscale, dbias). */
 #define TW_OP_BATCH_NORM_GRADIENT "batch_norm_gradient"
 
+/* x is [N, C, ...]. The statistics are [N, groups], each over C / groups consecutive channels and
+ * all later axes. */
+#define TW_OP_GROUP_NORM "group_norm"
+#define TW_OP_GROUP_NORM_GRADIENT "group_norm_gradient"
+
+/* x is [..., C]. The statistics are [...], over the last axis. */
+#define TW_OP_LAYER_NORM "layer_norm"
+#define TW_OP_LAYER_NORM_GRADIENT "layer_norm_gradient"
+
+/* Layer norm with a mean and a bias of 0, so that the variance is the mean square. */
+#define TW_OP_RMS_NORM "rms_norm" /* (x, scale) -> (y, variance) */
+/* (x, scale, variance, dy) -> (dx, dscale) */
+#define TW_OP_RMS_NORM_GRADIENT "rms_norm_gradient"
+
+typedef enum tw_norm_output {
+    TW_NORM_DX = 1 << 0,
+    TW_NORM_DSCALE = 1 << 1,
+    TW_NORM_DBIAS = 1 << 2,
+} tw_norm_output;
+
 typedef struct tw_norm_attributes {
-    double epsilon; /* added to the variance */
+    double epsilon;
+    int64_t groups;  /* for group norm, a divisor of C; otherwise 0 */
+    uint64_t wanted; /* for a gradient, a set of tw_norm_output; otherwise 0 */
 } tw_norm_attributes;
 
 /* (x, key i64 []) -> (y): x / (1 - ratio) where TW_OP_RANDOM, for this key and stream and x's
@@ -272,6 +299,38 @@ typedef struct tw_dropout_attributes {
     double ratio; /* in [0, 1); rounded to f32 for the comparison */
     uint64_t stream;
 } tw_dropout_attributes;
+
+/* (q [B, H, Sq, D], k [B, G, Sk, D], v [B, G, Sk, E], key i64 [], optional mask [B, H, Sq, Sk]) ->
+ * (y [B, H, Sq, E], log_sum [B, H, Sq, 2]). G divides H, and head h reads head h / (H / G) of k and
+ * v. A mask that is broadcast arrives with zero strides.
+ *   scores = scale * q * transpose(k) + mask;  y = dropout(softmax(scores)) * v
+ * The dropout is TW_OP_DROPOUT on [B, H, Sq, Sk]. log_sum holds a row's largest score m and
+ * log(sum(exp(scores - m))), apart because a mask of the lowest float would swamp the second. A row
+ * with no score above -infinity has zeros for its softmax, its log_sum and its gradients. */
+#define TW_OP_ATTENTION "attention"
+/* (y, log_sum, dy, then attention's inputs) -> (dq, dk, dv, dmask [B, H, Sq, Sk] if asked for). */
+#define TW_OP_ATTENTION_GRADIENT "attention_gradient"
+
+typedef struct tw_attention_attributes {
+    double scale;
+    tw_dropout_attributes dropout; /* with a ratio of 0, the key is not read */
+    int64_t causal_offset;
+    int32_t causal;        /* if nonzero, scores[i, j] is -infinity where j - i > causal_offset */
+    int32_t mask_gradient; /* nonzero in a gradient that gives dmask */
+} tw_attention_attributes;
+
+/* (x [N, K], weights [K, C], labels i64 [N], optional bias [C]) -> (losses [N], log_sum [N]):
+ * TW_OP_CROSS_ENTROPY of x * weights + bias, which is not rounded to x's type. Transposed weights
+ * arrive as strides. An ignored row adds nothing to any gradient, whatever x holds there. */
+#define TW_OP_LINEAR_CROSS_ENTROPY "linear_cross_entropy"
+/* (log_sum, dlosses, then linear_cross_entropy's inputs) -> (those of dx, dweights and dbias that
+ * are asked for). Only this op of the two has attributes. */
+#define TW_OP_LINEAR_CROSS_ENTROPY_GRADIENT "linear_cross_entropy_gradient"
+
+typedef struct tw_linear_gradient_attributes {
+    int32_t x_gradient, weights_gradient, bias_gradient; /* nonzero to ask for each */
+    int32_t transposed;                                  /* nonzero if dweights is [C, K] */
+} tw_linear_gradient_attributes;
 
 /* An optimizer's inputs begin with these scalars. Then, for each of one or more parameters, come
  * its gradient, its weights and its state, all of one shape. The outputs are each parameter's new

@@ -1,2 +1,3 @@
 target_sources(tw_core PRIVATE
-    adam.c batch_norm.c cross_entropy.c dropout.c optimizer.c sgd.c softmax.c)
+    adam.c attention.c cross_entropy.c dropout.c linear_cross_entropy.c norms.c optimizer.c
+    sgd.c softmax.c)

@@ -10,15 +10,6 @@ static bool finds_position(tw_reduction reduction)
     return reduction == TW_REDUCE_ARGMAX || reduction == TW_REDUCE_ARGMIN;
 }
 
-/* With size 1 on these axes. */
-static tw_shape collapse(tw_shape shape, tw_axes axes)
-{
-    for (int axis = 0; axis < shape.rank; axis++)
-        if (axes & tw_axis(axis))
-            shape.dims[axis] = 1;
-    return shape;
-}
-
 /* ---- Shape rule ---- */
 
 static bool expect_reduction(const tw_node *node)
@@ -52,7 +43,7 @@ static void infer_reduce(tw_node *node)
         return;
     const tw_value *x = node->inputs[0];
     tw_dtype dtype = finds_position(attributes->reduction) ? TW_I64 : x->dtype;
-    tw_node_add_output(node, dtype, collapse(x->shape, attributes->axes));
+    tw_node_add_output(node, dtype, tw_shape_collapse(x->shape, attributes->axes));
 }
 
 /* ---- Gradient ---- */
@@ -122,7 +113,7 @@ static tw_scalar combine(const tw_reduce_attributes *attributes, tw_strided x, c
         [TW_REDUCE_MIN] = TW_EW_MINIMUM,
     };
     tw_dtype dtype = x.layout->dtype;
-    tw_shape group = collapse(tw_layout_shape(x.layout), ~attributes->axes);
+    tw_shape group = tw_shape_collapse(tw_layout_shape(x.layout), ~attributes->axes);
     int64_t first = tw_layout_offset(x.layout, index);
 
     tw_scalar result = result_of_nothing(attributes->reduction, dtype);
@@ -180,7 +171,7 @@ tw_value *tw_reduce(tw_reduction reduction, tw_value *x, tw_axes axes)
 {
     if (!tw_expect_axes(x, axes))
         return tw_placeholder(x->graph);
-    if (!finds_position(reduction) && tw_shape_equal(collapse(x->shape, axes), x->shape))
+    if (!finds_position(reduction) && tw_shape_equal(tw_shape_collapse(x->shape, axes), x->shape))
         return x;
     tw_reduce_attributes attributes = {.reduction = reduction, .axes = axes};
     return tw_graph_apply_one(x->graph, &tw_op_reduce, &x, 1, &attributes, sizeof attributes);
@@ -196,7 +187,7 @@ tw_value *tw_mean(tw_value *x, tw_axes axes)
     /* The sum and the count need not fit a narrow type in which the mean does. */
     bool is_narrow_integer = tw_dtype_is_integer(x->dtype) && x->dtype != TW_U64;
     tw_value *sum = tw_sum(is_narrow_integer ? tw_cast(x, TW_I64) : tw_widen(x), axes);
-    int64_t count = tw_shape_count(collapse(x->shape, ~axes));
+    int64_t count = tw_shape_count(tw_shape_collapse(x->shape, ~axes));
     tw_value *mean = count == 1 ? sum : tw_divide(sum, tw_integer(x->graph, sum->dtype, count));
     return tw_cast(mean, x->dtype);
 }

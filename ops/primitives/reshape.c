@@ -114,6 +114,16 @@ tw_value *tw_unsqueeze(tw_value *x, int axis)
     return tw_reshape(x, shape);
 }
 
+tw_value *tw_merge_axes_from(tw_value *x, int axis)
+{
+    if (!tw_expect_axis(x, axis))
+        return tw_placeholder(x->graph);
+    tw_shape merged =
+        tw_shape_resize(x->shape, axis, tw_shape_count_between(x->shape, axis, x->shape.rank));
+    merged.rank = axis + 1;
+    return tw_reshape(x, merged);
+}
+
 tw_value *tw_along_axis(tw_value *vector, int axis, int rank)
 {
     if (vector->shape.rank > 1)

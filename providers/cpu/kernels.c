@@ -5,7 +5,7 @@
 
 #include "walk.h"
 
-static const tw_layout *operand(const tw_node_view *node, size_t index)
+const tw_layout *tw_cpu_operand(const tw_node_view *node, size_t index)
 {
     return index < node->input_count ? &node->inputs[index]
                                      : &node->outputs[index - node->input_count];
@@ -15,7 +15,7 @@ bool tw_cpu_supports_any(tw_device *device, const tw_node_view *node, tw_message
 {
     (void)device;
     for (size_t i = 0; i < node->input_count + node->output_count; i++) {
-        tw_dtype dtype = operand(node, i)->dtype;
+        tw_dtype dtype = tw_cpu_operand(node, i)->dtype;
         if (tw_dtype_size(dtype) == 0)
             return tw_cpu_decline(out_reason, "element type %d is unknown", (int)dtype);
     }
@@ -25,7 +25,7 @@ bool tw_cpu_supports_any(tw_device *device, const tw_node_view *node, tw_message
 bool tw_cpu_supports_f32(tw_device *device, const tw_node_view *node, tw_message *out_reason)
 {
     for (size_t i = 0; i < node->input_count + node->output_count; i++) {
-        tw_dtype dtype = operand(node, i)->dtype;
+        tw_dtype dtype = tw_cpu_operand(node, i)->dtype;
         if (tw_dtype_is_float(dtype) && dtype != TW_F32)
             return tw_cpu_decline(out_reason, "%s takes no float but f32", node->op);
     }
@@ -35,7 +35,7 @@ bool tw_cpu_supports_f32(tw_device *device, const tw_node_view *node, tw_message
 bool tw_cpu_supports_dense_f32(tw_device *device, const tw_node_view *node, tw_message *out_reason)
 {
     for (size_t i = 0; i < node->input_count + node->output_count; i++) {
-        if (!tw_cpu_is_dense(operand(node, i)))
+        if (!tw_cpu_is_dense(tw_cpu_operand(node, i)))
             return tw_cpu_decline(out_reason, "operand %zu of %s is not dense", i, node->op);
     }
     return tw_cpu_supports_f32(device, node, out_reason);

@@ -14,9 +14,15 @@ extern const tw_kernel_def tw_cpu_gather, tw_cpu_scatter, tw_cpu_iota, tw_cpu_ra
 extern const tw_kernel_def tw_cpu_softmax, tw_cpu_softmax_gradient;
 extern const tw_kernel_def tw_cpu_cross_entropy, tw_cpu_cross_entropy_gradient;
 extern const tw_kernel_def tw_cpu_batch_norm, tw_cpu_batch_norm_gradient;
+extern const tw_kernel_def tw_cpu_group_norm, tw_cpu_group_norm_gradient;
+extern const tw_kernel_def tw_cpu_layer_norm, tw_cpu_layer_norm_gradient;
+extern const tw_kernel_def tw_cpu_rms_norm, tw_cpu_rms_norm_gradient;
 extern const tw_kernel_def tw_cpu_dropout, tw_cpu_sgd, tw_cpu_adam;
 
 /* ---- For supports ---- */
+
+/* Counts the inputs and then the outputs. */
+const tw_layout *tw_cpu_operand(const tw_node_view *node, size_t index);
 
 /* Whether every operand has a known type. */
 bool tw_cpu_supports_any(tw_device *device, const tw_node_view *node, tw_message *out_reason);
@@ -33,7 +39,7 @@ tw_code tw_cpu_out_of_memory(tw_message *out_error);
 void tw_cpu_release(tw_kernel *kernel);
 
 /* What a launch does: one or more passes over the operands, each ending before the next starts. */
-#define TW_CPU_MAX_PASSES 3
+#define TW_CPU_MAX_PASSES 4
 
 typedef struct tw_cpu_pass {
     tw_cpu_worker *worker; /* NULL skips the pass */

@@ -1,4 +1,4 @@
-/* The two passes of batch norm and of its gradient. */
+/* The two passes of batch norm, group norm and their gradients. */
 
 static void plane_moments(const tw_cpu_strip *strip, double *sums, double *products)
 {

@@ -13,30 +13,40 @@ static inline double sum_of_chains(double *chains)
     return chains[0];
 }
 
-/* The sum of x, times y unless that is NULL. */
-SPECIALIZED double weighted_sum(const float *x, const float *y, int64_t count)
+SPECIALIZED float term(const float *x, const float *y, float center, int64_t i)
+{
+    return y ? (x[i] - center) * (y[i] - center) : x[i] - center;
+}
+
+/* The sum of x, times y unless that is NULL. Both are taken about center. */
+SPECIALIZED double weighted_sum(const float *x, const float *y, float center, int64_t count)
 {
     double chains[CHAINS] = {0};
     int64_t i = 0;
     for (; i + CHAINS <= count; i += CHAINS) {
 #pragma omp simd
         for (int chain = 0; chain < CHAINS; chain++)
-            chains[chain] += y ? x[i + chain] * y[i + chain] : x[i + chain];
+            chains[chain] += term(x, y, center, i + chain);
     }
     double total = sum_of_chains(chains);
     for (; i < count; i++)
-        total += y ? x[i] * y[i] : x[i];
+        total += term(x, y, center, i);
     return total;
 }
 
 static double sum(const float *x, int64_t count)
 {
-    return weighted_sum(x, NULL, count);
+    return weighted_sum(x, NULL, 0, count);
 }
 
 __attribute__((nonnull)) static double dot(const float *x, const float *y, int64_t count)
 {
-    return weighted_sum(x, y, count);
+    return weighted_sum(x, y, 0, count);
+}
+
+__attribute__((nonnull)) static double sum_of_squares(const float *x, float center, int64_t count)
+{
+    return weighted_sum(x, x, center, count);
 }
 
 static void accumulate(double *sums, const float *x, int64_t count)

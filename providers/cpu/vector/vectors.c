@@ -15,6 +15,7 @@
 
 /* These use the sums. */
 #include "vector/norm.inc"
+#include "vector/row_norm.inc"
 #include "vector/softmax.inc"
 
 const tw_cpu_vectors TW_CPU_VECTORS = {
@@ -28,6 +29,7 @@ const tw_cpu_vectors TW_CPU_VECTORS = {
                  [TW_BF16] = f32_to_bf16,
                  [TW_F64] = f32_to_f64},
     .sum = sum,
+    .sum_of_squares = sum_of_squares,
     .accumulate = accumulate,
     .uniform = uniform,
     .drop = drop,
@@ -39,6 +41,9 @@ const tw_cpu_vectors TW_CPU_VECTORS = {
     .scaled_exp = scaled_exp,
     .moments = moments,
     .normalize = normalize,
+    .normalize_row = normalize_row,
+    .accumulate_row_products = accumulate_row_products,
+    .row_gradient = row_gradient,
     .sgd = sgd,
     .sgd_with_momentum = sgd_with_momentum,
     .adam = adam,

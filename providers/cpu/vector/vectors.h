@@ -37,7 +37,7 @@ typedef struct tw_cpu_step {
 
 typedef void tw_cpu_optimizer(const tw_cpu_step *step, const tw_cpu_update *update);
 
-/* Consecutive elements of a batch norm's operands, which are either all of one channel or each of
+/* Consecutive elements of a norm's operands, which are either all of one channel or each of
  * the next. The arrays by channel, here and in the calls, start at the first element's. */
 typedef struct tw_cpu_strip {
     int64_t count;
@@ -47,6 +47,13 @@ typedef struct tw_cpu_strip {
     const float *centers;
 } tw_cpu_strip;
 
+/* One row of a layer or RMS norm, whose normalized elements are (x - mean) * factor. */
+typedef struct tw_cpu_norm_row {
+    int64_t count;
+    const float *x, *scales;
+    float mean, factor;
+} tw_cpu_norm_row;
+
 typedef struct tw_cpu_vectors {
     tw_cpu_span *const *operations; /* by opcode */
     /* For bool and the other floats; NULL for the rest. */
@@ -54,6 +61,8 @@ typedef struct tw_cpu_vectors {
     tw_cpu_span *from_f32[TW_CPU_DTYPES];
 
     double (*sum)(const float *x, int64_t count);
+    /* Of x - center. */
+    double (*sum_of_squares)(const float *x, float center, int64_t count);
     /* sums += x */
     void (*accumulate)(double *sums, const float *x, int64_t count);
 
@@ -78,6 +87,13 @@ typedef struct tw_cpu_vectors {
     /* y = (x - center) * slope + offset, plus dy * gain if there is a dy. */
     void (*normalize)(const tw_cpu_strip *strip, const float *slopes, const float *offsets,
                       const float *gains, float *y);
+
+    /* y = normalized * scale, plus the bias unless that is NULL. y may be x. */
+    void (*normalize_row)(const tw_cpu_norm_row *row, const float *biases, float *y);
+    /* sums += dy * normalized */
+    void (*accumulate_row_products)(const tw_cpu_norm_row *row, const float *dy, double *sums);
+    /* dx may be dy. */
+    void (*row_gradient)(const tw_cpu_norm_row *row, bool is_centered, const float *dy, float *dx);
 
     tw_cpu_optimizer *sgd, *sgd_with_momentum, *adam;
 } tw_cpu_vectors;
