@@ -26,9 +26,20 @@ static void add_member(tw_table *table, const json_t *object, const char *key)
     tw_table_add(table, "%s", tw_cli_text_member(object, key));
 }
 
+/* A folded weight goes by its source's name, with its own after that. */
+static void add_name(tw_table *table, const json_t *tensor)
+{
+    const char *name = tw_cli_text_member(tensor, "name");
+    const char *source = tw_cli_text_member(tensor, "source");
+    if (source[0] == '\0' || strcmp(source, name) == 0)
+        tw_table_add(table, "%s", name);
+    else
+        tw_table_add(table, "%s (%s)", source, name);
+}
+
 static void add_tensor(tw_table *table, const json_t *tensor)
 {
-    add_member(table, tensor, "name");
+    add_name(table, tensor);
     add_member(table, tensor, "dtype");
     add_shape(table, json_object_get(tensor, "shape"));
 }
@@ -79,6 +90,14 @@ static void print_initializers(const json_t *initializers)
         add_member(&table, initializer, "reason");
     }
     tw_table_print(&table, "Initializers");
+}
+
+static void print_messages(const json_t *messages, const char *heading)
+{
+    tw_table table = {.column_count = 1};
+    for (size_t i = 0; i < json_array_size(messages); i++)
+        tw_table_add(&table, "%s", json_string_value(json_array_get(messages, i)));
+    tw_table_print(&table, heading);
 }
 
 static void print_unsupported(const json_t *nodes)
@@ -180,6 +199,8 @@ static void print_text(const json_t *root)
     print_tensors(json_object_get(root, "inputs"), "Inputs");
     print_tensors(json_object_get(root, "outputs"), "Outputs");
     print_initializers(json_object_get(root, "initializers"));
+    print_messages(json_object_get(root, "notices"), "Notices");
+    print_messages(json_object_get(root, "warnings"), "Warnings");
     print_unsupported(json_object_get(root, "unsupported"));
     print_plan(json_object_get(root, "plan"), tw_cli_text_member(root, "plan_note"));
 }

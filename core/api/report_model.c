@@ -107,14 +107,20 @@ static bool is_trained(const inspection *state, const tw_weight *weight)
 
 static json_t *describe_weight(const inspection *state, const tw_weight *weight)
 {
-    bool trained = is_trained(state, weight);
+    tw_context *context = state->context;
+    const tw_weight *owner = &state->trainer->state.weights.items[weight->choice.owner];
+    bool trained = is_trained(state, owner);
     const char *reason = weight->choice.reason;
     if (weight->choice.role == TW_ROLE_PARAMETER && !trained)
         reason = "the loss does not depend on it differentiably";
+    const char *tied_to = owner == weight ? NULL : owner->initializer->tensor.name;
 
-    json_t *entry = describe_tensor(state->context, &weight->initializer->tensor);
-    if (json_object_set_new(entry, "trained", json_boolean(trained)) == 0 &&
-        json_object_set_new(entry, "reason", tw_json_text(state->context, reason)) == 0)
+    json_t *entry = describe_tensor(context, &weight->initializer->tensor);
+    json_t *decision =
+        json_pack("{s:o, s:b, s:o, s:o}", "source", tw_json_text(context, weight->choice.name),
+                  "trained", trained, "tied_to", tw_json_text(context, tied_to), "reason",
+                  tw_json_text(context, reason));
+    if (json_object_update_new(entry, decision) == 0)
         return entry;
     json_decref(entry);
     return NULL;
@@ -131,6 +137,16 @@ static json_t *describe_weights(const inspection *state, json_int_t *out_paramet
         if (is_trained(state, weight))
             *out_parameter_count += tw_shape_count(weight->variable.shape);
     }
+    return list;
+}
+
+static json_t *describe_remarks(const inspection *state, tw_log_level level)
+{
+    const tw_remarks *remarks = &state->trainer->state.weights.parameters.remarks;
+    json_t *list = json_array();
+    for (size_t i = 0; i < remarks->count; i++)
+        if (remarks->items[i].level == level)
+            tw_json_append(&list, tw_json_text(state->context, remarks->items[i].message));
     return list;
 }
 
@@ -210,6 +226,8 @@ static json_t *describe_model(const inspection *state)
         {"outputs", describe_tensors(context, model->outputs.items, model->outputs.count)},
         {"initializers", weights},
         {"parameter_count", json_integer(parameter_count)},
+        {"notices", describe_remarks(state, TW_LOG_NOTICE)},
+        {"warnings", describe_remarks(state, TW_LOG_WARNING)},
         {"unsupported", describe_unsupported(state)},
         {"plan", describe_plan(context, state->step)},
         {"plan_note", tw_json_text(context, state->note)},

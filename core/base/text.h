@@ -4,6 +4,8 @@
 
 #include "core/base/arena.h"
 
+typedef TW_VECTOR(const char *) tw_text_list;
+
 /* Start one as {.arena = arena}. Running out of memory is remembered, so check once at the end. */
 typedef struct tw_text {
     tw_arena *arena;

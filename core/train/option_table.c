@@ -15,6 +15,7 @@ enum {
     RUN = TW_COMMAND_RUN,
     INSPECT = TW_COMMAND_INSPECT,
     DEVICES = TW_COMMAND_DEVICES,
+    OPS = TW_COMMAND_OPS,
     WITH_MODEL = TRAIN | EVAL | RUN | INSPECT,
 };
 
@@ -94,6 +95,23 @@ const tw_option tw_option_table[] = {
       .maximum = TW_MAX_RANK - 1,
       .commands = TRAIN | EVAL | INSPECT},
      .offset = FIELD(class_axis)},
+
+    {{.name = "freeze",
+      .group = "Parameters",
+      .help = "Keep as they are the parameters whose name, or whose consumer node's, matches this "
+              "pattern. A running statistic stops changing only if its own name matches.",
+      .type = TW_OPTION_LIST,
+      .value_name = "GLOB",
+      .commands = TRAIN | INSPECT},
+     .offset = FIELD(parameters.freeze)},
+    {{.name = "train",
+      .group = "Parameters",
+      .help = "Train the initializers and Constant nodes that match this pattern, whatever the "
+              "file says. It overrides a pattern in freeze, but not a name given there in full.",
+      .type = TW_OPTION_LIST,
+      .value_name = "GLOB",
+      .commands = TRAIN | INSPECT},
+     .offset = FIELD(parameters.train)},
 
     {{.name = "optimizer",
       .group = "Optimizer",
@@ -286,7 +304,7 @@ const tw_option tw_option_table[] = {
       .help = "Print the result as JSON.",
       .type = TW_OPTION_FLAG,
       .default_value = "false",
-      .commands = EVAL | INSPECT | DEVICES},
+      .commands = EVAL | INSPECT | DEVICES | OPS},
      .offset = FIELD(json)},
     {{.name = "quiet",
       .group = "Output",

@@ -2,7 +2,7 @@
 #ifndef TW_TRAIN_OPTIONS_H
 #define TW_TRAIN_OPTIONS_H
 
-#include "core/base/arena.h"
+#include "core/parameters/parameters.h"
 
 /* A choice is stored as its position in the table's list of choices, or as this when left out. */
 #define TW_NO_CHOICE (-1)
@@ -24,8 +24,6 @@ typedef enum tw_optimizer_kind {
     TW_ADAMW,
 } tw_optimizer_kind;
 
-typedef TW_VECTOR(const char *) tw_text_list;
-
 /* Text that was left out is NULL. */
 typedef struct tw_settings {
     tw_text_list train_data, test_data, input;
@@ -33,6 +31,8 @@ typedef struct tw_settings {
 
     int loss; /* a tw_loss_kind */
     int64_t class_axis;
+
+    tw_parameter_options parameters;
 
     int optimizer; /* a tw_optimizer_kind */
     double learning_rate, weight_decay;

@@ -6,6 +6,17 @@
 #include "core/passes/lower.h"
 #include "core/train/loss.h"
 
+/* From here on the trainer's model is the one that the choice of parameters leaves. */
+static tw_status create_weights(tw_trainer *trainer)
+{
+    tw_weights *weights = &trainer->state.weights;
+    TW_TRY(tw_weights_create(trainer->model, &trainer->settings->parameters, &trainer->arena,
+                             weights));
+    tw_model_destroy(trainer->model);
+    trainer->model = tw_model_retain(weights->parameters.model);
+    return NULL;
+}
+
 static tw_status set_up(tw_trainer *trainer, const tw_options *options)
 {
     tw_context *context = trainer->arena.context;
@@ -25,7 +36,7 @@ static tw_status set_up(tw_trainer *trainer, const tw_options *options)
 
     TW_TRY(tw_devices_open(&trainer->devices, context, settings->device, settings->strict_placement,
                            (int)settings->threads));
-    TW_TRY(tw_weights_create(trainer->model, &trainer->arena, &trainer->state.weights));
+    TW_TRY(create_weights(trainer));
     tw_loss_warn_of_misuse(trainer->model, settings->loss);
     return NULL;
 }
@@ -117,13 +128,24 @@ tw_status tw_trainer_plan(tw_trainer *trainer, const tw_planned_step **out_step)
     return status;
 }
 
+/* A training step's key depends on nothing that ran between the updates, and each forward-only step
+ * has a key of its own. */
+static uint64_t next_random_key(tw_trainer *trainer)
+{
+    uint64_t key = tw_hash_combine((uint64_t)trainer->settings->seed, (uint64_t)trainer->updates);
+    if (trainer->request.kind == TW_STEP_TRAIN)
+        return key;
+    return tw_hash_combine(key, trainer->forward_steps++);
+}
+
 tw_status tw_trainer_execute(tw_trainer *trainer, const tw_plan **out_plan)
 {
+    if (trainer->request.kind == TW_STEP_TRAIN)
+        tw_weights_report(&trainer->state.weights);
     const tw_planned_step *step;
     TW_TRY(tw_trainer_plan(trainer, &step));
 
-    uint64_t random_key =
-        tw_hash_combine((uint64_t)trainer->settings->seed, (uint64_t)trainer->updates);
+    uint64_t random_key = next_random_key(trainer);
     tw_scalar learning_rate; /* as room for one element of any type */
     tw_store_real(step->learning_rate_dtype, &learning_rate, 0, trainer->learning_rate);
     trainer->inputs[TW_INPUT_RANDOM_KEY] = &random_key;
@@ -144,6 +166,7 @@ tw_status tw_trainer_prepare(tw_trainer *trainer, const tw_batch *batch)
     TW_REQUIRE(trainer);
     size_t loss_output;
     TW_TRY(tw_loss_find_output(trainer->model, trainer->settings->loss, &loss_output));
+    tw_weights_report(&trainer->state.weights);
 
     bool guessed = false;
     TW_TRY(batch ? tw_trainer_request(trainer, TW_STEP_TRAIN, batch)
@@ -171,6 +194,7 @@ tw_status tw_trainer_step(tw_trainer *trainer, const tw_batch *batch, double *ou
     TW_TRY(tw_trainer_execute(trainer, &plan));
 
     trainer->updates++;
+    trainer->forward_steps = 0;
     const tw_tensor *loss = &plan->results.items[0];
     if (out_loss)
         *out_loss = tw_load_real(loss->dtype, loss->data, 0);

@@ -13,7 +13,8 @@ struct tw_trainer {
     tw_training_state state;
     tw_step_cache steps;
 
-    int64_t updates; /* the host's copy of state.update_count */
+    int64_t updates;        /* the host's copy of state.update_count */
+    uint64_t forward_steps; /* since the last update */
     double learning_rate;
     bool reported_fallback;
     bool started_log;

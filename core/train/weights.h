@@ -3,13 +3,14 @@
 #define TW_TRAIN_WEIGHTS_H
 
 #include "core/device/variable.h"
-#include "core/train/parameters.h"
+#include "core/parameters/parameters.h"
 #include "ops/ops.h"
 
 typedef struct tw_weight {
     const tw_initializer *initializer;
     tw_choice choice;
-    /* A parameter that the file stores in f16 or bf16 is kept in f32. */
+    /* A parameter that the file stores in f16 or bf16 is kept in f32. A tied weight uses its
+     * owner's variable and not its own. */
     tw_variable variable;
     /* These take no memory until an update uses them. */
     tw_variable states[TW_MAX_OPTIMIZER_STATES];
@@ -17,16 +18,23 @@ typedef struct tw_weight {
 } tw_weight;
 
 typedef struct tw_weights {
-    const tw_model *model;
+    const tw_model *model; /* the one to train, which may be derived from the file's */
+    tw_parameters parameters;
     tw_weight *items; /* for each of model->initializers */
     size_t count;
+    bool reported;
 } tw_weights;
 
-/* Borrows model. The weights lie in arena; release them before it and before their devices. */
-TW_MUST_USE tw_status tw_weights_create(const tw_model *model, tw_arena *arena,
-                                        tw_weights *out_weights);
+/* Borrows options. The weights lie in arena; release them before it and before their devices, even
+ * after a failure. */
+TW_MUST_USE tw_status tw_weights_create(tw_model *model, const tw_parameter_options *options,
+                                        tw_arena *arena, tw_weights *out_weights);
 /* Accepts a zeroed struct. */
 void tw_weights_release(tw_weights *weights);
+
+/* Logs the notices and warnings about the choice of parameters, the first time that it is called.
+ */
+void tw_weights_report(tw_weights *weights);
 
 /* The weights in one graph. Each array has an entry for each weight. */
 typedef struct tw_weight_values {

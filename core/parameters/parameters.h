@@ -1,0 +1,55 @@
+/* Deciding what each initializer is, from the file and the user's options. docs/exporting.md has
+ * the rules. */
+#ifndef TW_PARAMETERS_PARAMETERS_H
+#define TW_PARAMETERS_PARAMETERS_H
+
+#include "core/base/text.h"
+#include "core/onnx/model.h"
+
+typedef enum tw_role {
+    TW_ROLE_CONSTANT,
+    TW_ROLE_PARAMETER,        /* trained, if the loss turns out to depend on it differentiably */
+    TW_ROLE_FROZEN,           /* a parameter that the user keeps as it is */
+    TW_ROLE_STATISTIC,        /* updated without a gradient */
+    TW_ROLE_FROZEN_STATISTIC, /* one that the user keeps as it is */
+    TW_ROLE_TIED,             /* another form of its owner */
+} tw_role;
+
+typedef struct tw_choice {
+    tw_role role;
+    const char *name; /* that it is shown by: its PyTorch source's if folded, otherwise its own */
+    const char *reason;
+
+    /* The initializer that holds its elements, which is never tied itself. Its own index unless it
+     * is tied. The elements keep their order unless the owner's matrix is transposed. */
+    size_t owner;
+    bool transposed;
+} tw_choice;
+
+/* A notice or warning, which is held back until training starts. */
+typedef struct tw_remark {
+    tw_log_level level;
+    const char *message;
+} tw_remark;
+
+typedef TW_VECTOR(tw_remark) tw_remarks;
+
+/* The options of these names. */
+typedef struct tw_parameter_options {
+    tw_text_list freeze, train;
+} tw_parameter_options;
+
+typedef struct tw_parameters {
+    tw_model *model;    /* the one to train: the file's, or one that is derived from it */
+    tw_choice *choices; /* for each of its initializers */
+    tw_remarks remarks;
+} tw_parameters;
+
+/* The result lies in arena, borrows options and holds a reference to its model. Release it even
+ * after a failure. */
+TW_MUST_USE tw_status tw_parameters_choose(tw_model *model, const tw_parameter_options *options,
+                                           tw_arena *arena, tw_parameters *out_parameters);
+/* Accepts a zeroed struct. */
+void tw_parameters_release(tw_parameters *parameters);
+
+#endif

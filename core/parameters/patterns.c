@@ -1,0 +1,261 @@
+/* The options freeze and train. */
+#include <fnmatch.h>
+#include <string.h>
+
+#include "core/parameters/steps.h"
+#include "core/parameters/values.h"
+
+/* What a pattern matches of an initializer, from the weakest to the strongest. */
+typedef enum match {
+    NO_MATCH,
+    A_CONSUMER,
+    ITS_NAME,
+    ITS_NAME_IN_FULL,
+} match;
+
+typedef struct entry {
+    tw_text_list names, consumers;
+    match latest;          /* by the pattern in hand */
+    match frozen, trained; /* the strongest so far; a tied weight's are kept by its owner */
+} entry;
+
+typedef struct matcher {
+    tw_survey *survey;
+    entry *entries;
+} matcher;
+
+/* ---- Names ---- */
+
+static bool only_rearranges(tw_use use)
+{
+    static const char *const ops[] = {"Cast",    "Expand",    "Flatten",   "Identity", "Reshape",
+                                      "Squeeze", "Transpose", "Unsqueeze", NULL};
+    return use.input == 0 && tw_is_one_of(use.node->op_type, ops);
+}
+
+/* Includes the nodes behind those that only rearrange it. False when memory runs out. */
+static bool list_consumers(const tw_survey *survey, const char *name, tw_text_list *consumers)
+{
+    tw_text_list forms = {0};
+    bool has_memory = TW_APPEND(survey->arena, &forms, name);
+    for (size_t i = 0; i < forms.count; i++) {
+        const tw_usage *usage = tw_uses_of(&survey->uses, forms.items[i]);
+        for (size_t j = 0; j < usage->uses.count; j++) {
+            tw_use use = usage->uses.items[j];
+            if (use.node->name[0] != '\0')
+                has_memory &= TW_APPEND(survey->arena, consumers, use.node->name);
+            if (only_rearranges(use) && use.node_index != TW_IN_SUBGRAPH)
+                has_memory &= TW_APPEND(survey->arena, &forms, tw_onnx_output(use.node, 0));
+        }
+    }
+    return has_memory;
+}
+
+static tw_status list_names(const tw_survey *survey, size_t index, entry *listed)
+{
+    const char *name = tw_survey_tensor(survey, index)->name;
+    const tw_text_list *sources = &survey->marks.items[index].sources;
+    bool has_memory = TW_APPEND(survey->arena, &listed->names, name);
+    for (size_t i = 0; i < sources->count; i++)
+        has_memory &= TW_APPEND(survey->arena, &listed->names, sources->items[i]);
+    has_memory &= list_consumers(survey, name, &listed->consumers);
+    return has_memory ? NULL : tw_out_of_memory();
+}
+
+/* ---- Matching ---- */
+
+static match match_entry(const entry *listed, const char *pattern, const char *glob)
+{
+    match best = NO_MATCH;
+    for (size_t i = 0; i < listed->consumers.count; i++) {
+        const char *name = listed->consumers.items[i];
+        if (strcmp(pattern, name) == 0 || fnmatch(glob, name, 0) == 0)
+            best = A_CONSUMER;
+    }
+    for (size_t i = 0; i < listed->names.count; i++) {
+        if (strcmp(pattern, listed->names.items[i]) == 0)
+            return ITS_NAME_IN_FULL;
+        if (fnmatch(glob, listed->names.items[i], 0) == 0)
+            best = ITS_NAME;
+    }
+    return best;
+}
+
+/* Returns the index of the first initializer that matches. */
+static size_t match_entries(const matcher *self, const char *pattern, const char *glob)
+{
+    size_t first = TW_NO_INITIALIZER;
+    for (size_t i = self->survey->count; i-- > 0;) {
+        self->entries[i].latest = match_entry(&self->entries[i], pattern, glob);
+        if (self->entries[i].latest != NO_MATCH)
+            first = i;
+    }
+    return first;
+}
+
+/* NULL when memory runs out. */
+static const char *escape_brackets(const char *pattern, tw_arena *arena)
+{
+    char *escaped = tw_arena_allocate(arena, strlen(pattern) + 1, 2);
+    for (size_t length = 0; escaped && *pattern != '\0'; pattern++) {
+        if (*pattern == '[')
+            escaped[length++] = '\\';
+        escaped[length++] = *pattern;
+    }
+    return escaped;
+}
+
+static tw_status refuse_unmatched(const matcher *self, const char *option, const char *pattern)
+{
+    tw_suggestion suggestion = {.wanted = pattern};
+    for (size_t i = 0; i < self->survey->count; i++) {
+        const entry *listed = &self->entries[i];
+        if (!tw_dtype_is_float(tw_survey_tensor(self->survey, i)->dtype))
+            continue;
+        for (size_t j = 0; j < listed->names.count; j++)
+            tw_suggestion_offer(&suggestion, listed->names.items[j]);
+        for (size_t j = 0; j < listed->consumers.count; j++)
+            tw_suggestion_offer(&suggestion, listed->consumers.items[j]);
+    }
+    if (!suggestion.nearest)
+        return tw_fail(TW_INVALID_ARGUMENT, "%s: '%s' matches nothing, since %s has no weights",
+                       option, pattern, self->survey->model->source);
+    return tw_fail(TW_INVALID_ARGUMENT,
+                   "%s: '%s' matches no initializer and no node that reads one; did you mean '%s'?",
+                   option, pattern, suggestion.nearest);
+}
+
+/* Sets each entry's latest match. Brackets stand for themselves if anything matches that way. */
+static tw_status match_pattern(const matcher *self, const char *option, const char *pattern,
+                               size_t *out_first)
+{
+    const char *escaped = escape_brackets(pattern, self->survey->arena);
+    if (!escaped)
+        return tw_out_of_memory();
+    *out_first = match_entries(self, pattern, escaped);
+    if (*out_first == TW_NO_INITIALIZER)
+        *out_first = match_entries(self, pattern, pattern);
+    return *out_first == TW_NO_INITIALIZER ? refuse_unmatched(self, option, pattern) : NULL;
+}
+
+/* ---- Deciding ---- */
+
+/* A statistic goes by its own name alone, so that freezing a node leaves it in its mode. */
+static bool is_matched(const matcher *self, size_t index)
+{
+    bool is_statistic = self->survey->choices[index].role == TW_ROLE_STATISTIC;
+    return self->entries[index].latest >= (is_statistic ? ITS_NAME : A_CONSUMER);
+}
+
+static void strengthen(match *strongest, match latest)
+{
+    if (latest > *strongest)
+        *strongest = latest;
+}
+
+static entry *owner_entry(const matcher *self, size_t index)
+{
+    return &self->entries[self->survey->choices[index].owner];
+}
+
+static tw_status mark_frozen(const matcher *self, const char *pattern)
+{
+    size_t first;
+    TW_TRY(match_pattern(self, "freeze", pattern, &first));
+    for (size_t i = 0; i < self->survey->count; i++)
+        if (is_matched(self, i))
+            strengthen(&owner_entry(self, i)->frozen, self->entries[i].latest);
+    return NULL;
+}
+
+static bool can_train(const tw_survey *survey, size_t index)
+{
+    const tw_tensor *tensor = tw_survey_tensor(survey, index);
+    return tw_dtype_is_float(tensor->dtype) &&
+           !tw_is_used_as(&survey->roles, tensor->name, TW_OPERAND_SETTING);
+}
+
+/* A pattern for a layer also matches its epsilons, factors and masks, which it hardly means. */
+static bool is_surely_meant(const matcher *self, size_t index)
+{
+    const tw_tensor *tensor = tw_survey_tensor(self->survey, index);
+    return self->survey->choices[index].role != TW_ROLE_CONSTANT ||
+           self->entries[index].latest == ITS_NAME_IN_FULL ||
+           (tw_shape_count(tensor->shape) > 1 && !tw_holds_infinity(tensor));
+}
+
+/* Returns whether it marked any. */
+static bool mark_matches_trained(const matcher *self, bool only_surely_meant)
+{
+    bool marked = false;
+    for (size_t i = 0; i < self->survey->count; i++) {
+        if (!is_matched(self, i) || !can_train(self->survey, i) ||
+            (only_surely_meant && !is_surely_meant(self, i)))
+            continue;
+        strengthen(&owner_entry(self, i)->trained, self->entries[i].latest);
+        marked = true;
+    }
+    return marked;
+}
+
+static tw_status mark_trained(const matcher *self, const char *pattern)
+{
+    size_t first;
+    TW_TRY(match_pattern(self, "train", pattern, &first));
+    if (mark_matches_trained(self, true) || mark_matches_trained(self, false))
+        return NULL;
+
+    const tw_tensor *tensor = tw_survey_tensor(self->survey, first);
+    if (!tw_dtype_is_float(tensor->dtype))
+        return tw_fail(TW_INVALID_ARGUMENT, "train: '%s' is %s, and only floats can be trained",
+                       tensor->name, tw_dtype_name(tensor->dtype));
+    return tw_fail(TW_INVALID_ARGUMENT, "train: '%s' cannot be trained (%s)", tensor->name,
+                   self->survey->choices[first].reason);
+}
+
+/* A name in full beats a pattern. Otherwise train beats freeze. */
+static bool ends_frozen(const entry *listed)
+{
+    if (listed->frozen == ITS_NAME_IN_FULL)
+        return listed->trained != ITS_NAME_IN_FULL;
+    return listed->frozen != NO_MATCH && listed->trained == NO_MATCH;
+}
+
+static void decide(const entry *listed, tw_choice *choice, tw_examples *unnamed)
+{
+    if (ends_frozen(listed)) {
+        if (choice->role == TW_ROLE_CONSTANT)
+            return;
+        bool is_statistic = choice->role == TW_ROLE_STATISTIC;
+        choice->role = is_statistic ? TW_ROLE_FROZEN_STATISTIC : TW_ROLE_FROZEN;
+        choice->reason = "frozen by --freeze";
+    } else if (listed->trained != NO_MATCH && choice->role != TW_ROLE_STATISTIC) {
+        if (choice->role == TW_ROLE_CONSTANT && listed->trained != ITS_NAME_IN_FULL)
+            tw_examples_add(unnamed, choice->name);
+        choice->role = TW_ROLE_PARAMETER;
+        choice->reason = "chosen by --train";
+    }
+}
+
+tw_status tw_apply_patterns(tw_survey *survey)
+{
+    const tw_parameter_options *options = survey->options;
+    if (options->freeze.count == 0 && options->train.count == 0)
+        return NULL;
+    matcher self = {survey, tw_arena_allocate(survey->arena, survey->count, sizeof(entry))};
+    if (!self.entries)
+        return tw_out_of_memory();
+    for (size_t i = 0; i < survey->count; i++)
+        TW_TRY(list_names(survey, i, &self.entries[i]));
+
+    for (size_t i = 0; i < options->freeze.count; i++)
+        TW_TRY(mark_frozen(&self, options->freeze.items[i]));
+    for (size_t i = 0; i < options->train.count; i++)
+        TW_TRY(mark_trained(&self, options->train.items[i]));
+
+    tw_examples unnamed = {0};
+    for (size_t i = 0; i < survey->count; i++)
+        decide(&self.entries[i], &survey->choices[i], &unnamed);
+    return tw_examples_remark(&unnamed, survey, TW_LOG_NOTICE, "--train also makes parameters of",
+                              "; name any that should stay constant in --freeze");
+}

@@ -1,0 +1,146 @@
+/* Initializers that are one parameter: because the export split a tied weight, or by request. */
+#include <string.h>
+
+#include "core/parameters/steps.h"
+#include "core/parameters/values.h"
+
+/* A parameter that may become the owner of later ones. */
+typedef struct candidate {
+    size_t index;
+    uint64_t fingerprint;
+    struct candidate *next; /* under the same key */
+} candidate;
+
+static tw_status tie(tw_survey *survey, size_t index, size_t owner, bool transposed,
+                     const char *cause)
+{
+    tw_choice *choice = &survey->choices[index];
+    choice->role = TW_ROLE_TIED;
+    choice->owner = owner;
+    choice->transposed = transposed;
+    choice->reason =
+        tw_arena_format(survey->arena, "tied to '%s'%s: %s", tw_survey_tensor(survey, owner)->name,
+                        transposed ? ", transposed" : "", cause);
+    return choice->reason ? NULL : tw_out_of_memory();
+}
+
+static bool may_tie(const tw_survey *survey, size_t index)
+{
+    return survey->choices[index].role == TW_ROLE_PARAMETER;
+}
+
+/* ---- Forms of one PyTorch parameter ---- */
+
+static bool is_folded(const tw_survey *survey, size_t index)
+{
+    return survey->marks.items[index].folded_from.count > 0;
+}
+
+/* Initializers that are neither equal nor transposes hold different parts of their source. */
+static tw_status tie_if_related(tw_survey *survey, size_t index, size_t owner)
+{
+    const tw_tensor *tensor = tw_survey_tensor(survey, index);
+    const tw_tensor *held = tw_survey_tensor(survey, owner);
+    bool equal = tw_same_elements(tensor, held);
+    bool transposed = tw_are_transposes(tensor, held);
+
+    /* A symmetric matrix is both. Folding has transposed it, as it does a linear layer's weight. */
+    if (equal && transposed && tw_shape_equal(tensor->shape, held->shape))
+        transposed = !is_folded(survey, owner);
+    if (!equal && !transposed)
+        return NULL;
+    return tie(survey, index, owner, transposed, "both come from one parameter");
+}
+
+static tw_status tie_by_source(tw_survey *survey, tw_map *by_source, size_t index)
+{
+    const char *source = survey->marks.items[index].sources.items[0];
+    candidate *first = tw_map_find_name(by_source, source);
+    for (const candidate *other = first; other && may_tie(survey, index); other = other->next)
+        TW_TRY(tie_if_related(survey, index, other->index));
+    if (!may_tie(survey, index))
+        return NULL;
+
+    candidate added = {.index = index, .next = first};
+    first = tw_arena_copy(survey->arena, &added, sizeof added);
+    if (!first || !tw_map_put_name(by_source, survey->arena, source, first))
+        return tw_out_of_memory();
+    return NULL;
+}
+
+/* Those that were not folded go first, so that they are the owners. */
+static tw_status tie_forms(tw_survey *survey)
+{
+    tw_map by_source = {0};
+    for (int folded = 0; folded <= 1; folded++)
+        for (size_t i = 0; i < survey->count; i++)
+            if (may_tie(survey, i) && survey->marks.items[i].sources.count == 1 &&
+                is_folded(survey, i) == folded)
+                TW_TRY(tie_by_source(survey, &by_source, i));
+    return NULL;
+}
+
+/* ---- Exact transposes ---- */
+
+/* Where the exporter names a parameter's source, that says whether it is tied. */
+static bool may_tie_by_value(const tw_survey *survey, size_t index)
+{
+    const tw_tensor *tensor = tw_survey_tensor(survey, index);
+    return may_tie(survey, index) && survey->marks.items[index].sources.count == 0 &&
+           tensor->shape.rank == 2 && !tw_is_uniform(tensor);
+}
+
+/* Takes the matrix that the one at index is the transpose of out of a list, if it is there. */
+static tw_status tie_to_transpose(tw_survey *survey, size_t index, candidate *head)
+{
+    const tw_tensor *tensor = tw_survey_tensor(survey, index);
+    for (; head && head->next; head = head->next) {
+        size_t owner = head->next->index;
+        if (tw_are_transposes(tensor, tw_survey_tensor(survey, owner))) {
+            head->next = head->next->next;
+            return tie(survey, index, owner, true, "their values are equal");
+        }
+    }
+    return NULL;
+}
+
+/* The map leads to the heads of lists, which hold only the key. */
+static tw_status offer_as_owner(tw_survey *survey, tw_map *unpaired, size_t index, uint64_t key)
+{
+    candidate *head = tw_map_find(unpaired, &key, sizeof key);
+    if (!head) {
+        head = tw_arena_copy(survey->arena, &(candidate){.fingerprint = key}, sizeof *head);
+        if (!head || !tw_map_put(unpaired, survey->arena, &head->fingerprint, sizeof key, head))
+            return tw_out_of_memory();
+    }
+    while (head->next)
+        head = head->next;
+    head->next = tw_arena_copy(survey->arena, &(candidate){.index = index}, sizeof *head);
+    return head->next ? NULL : tw_out_of_memory();
+}
+
+/* Ties go by pairs, so that equal copies of a tied pair stay apart: the first matrix gets the
+ * first of its transposes, and so on. */
+static tw_status tie_transposes(tw_survey *survey)
+{
+    tw_map unpaired = {0};
+    for (size_t i = 0; i < survey->count; i++) {
+        if (!may_tie_by_value(survey, i))
+            continue;
+        /* Equal symmetric matrices, such as two identities, are no sign of a tie. */
+        tw_fingerprints prints = tw_fingerprint(tw_survey_tensor(survey, i));
+        if (prints.own == prints.transposed)
+            continue;
+        candidate *head = tw_map_find(&unpaired, &prints.transposed, sizeof prints.transposed);
+        TW_TRY(tie_to_transpose(survey, i, head));
+        if (may_tie(survey, i))
+            TW_TRY(offer_as_owner(survey, &unpaired, i, prints.own));
+    }
+    return NULL;
+}
+
+tw_status tw_find_ties(tw_survey *survey)
+{
+    TW_TRY(tie_forms(survey));
+    return tie_transposes(survey);
+}
