@@ -1,5 +1,6 @@
 # The framework.
-target_sources(tw_core PRIVATE attributes.c coverage.c lowering.c registry.c resolve.c tokens.c window.c)
+target_sources(tw_core PRIVATE
+    attributes.c coverage.c lowering.c registry.c resolve.c tokens.c window.c)
 
 # The families of ops.
 target_sources(tw_core PRIVATE

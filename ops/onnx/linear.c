@@ -1,6 +1,5 @@
-/* Matrix products and convolution. */
+/* Matrix products. */
 #include "ops/onnx/registry.h"
-#include "ops/onnx/window.h"
 
 /* A vector counts as a row on the left and as a column on the right, and that axis is dropped. */
 static tw_value *lower_matmul(tw_lowering *lowering)
@@ -44,24 +43,7 @@ static tw_value *lower_gemm(tw_lowering *lowering)
     return tw_cast(y, product->dtype);
 }
 
-static tw_value *lower_conv(tw_lowering *lowering)
-{
-    tw_value *x = lowering->inputs[0];
-    tw_value *weights = lowering->inputs[1];
-    tw_window window;
-    if (!tw_lowering_window(lowering, weights, &window))
-        return NULL;
-
-    tw_value *y = tw_conv(x, weights, &window, tw_attribute_integer(lowering, "group", 1));
-    tw_value *bias = tw_lowering_optional_input(lowering, 2);
-    if (!bias)
-        return y;
-    tw_lowering_expect_shape(lowering, 2, TW_SHAPE(weights->shape.dims[0]));
-    return tw_add(y, tw_along_axis(bias, 1, x->shape.rank));
-}
-
 const tw_onnx_op tw_onnx_linear_ops[] = {
-    {"Conv", 1, {2, 3}, .lower = lower_conv},
     {"Gemm", 1, {2, 3}, .lower = lower_gemm},
     {"MatMul", 1, {2, 2}, .lower = lower_matmul},
     {0},

@@ -1,13 +1,8 @@
 /* Pooling over windows and over whole images. */
+#include <inttypes.h>
+
 #include "ops/onnx/registry.h"
 #include "ops/onnx/window.h"
-
-/* [N, C, ...] as [N, C, spatial elements]. */
-static tw_value *flatten_planes(tw_value *x)
-{
-    int64_t count = tw_shape_count_between(x->shape, 2, x->shape.rank);
-    return tw_reshape(x, TW_SHAPE(x->shape.dims[0], x->shape.dims[1], count));
-}
 
 /* [N, C, ...] as [N, C, 1, ...]. */
 static tw_shape one_per_plane(tw_shape shape)
@@ -22,33 +17,11 @@ static tw_value *index_constant(const tw_value *model, int64_t number)
     return tw_integer(model->graph, TW_I64, number);
 }
 
-/* For each position of the window and each of its taps, in a tensor [positions..., sizes...], the
- * row-major offset of the element that it reads in a plane of x; -1 for padding. */
-static tw_value *tap_offsets(const tw_value *x, const tw_window *window, const int64_t *positions)
-{
-    int rank = (int)window->rank;
-    tw_value *offsets = index_constant(x, 0);
-    tw_value *inside = tw_integer(x->graph, TW_BOOL, true);
-    for (int axis = 0; axis < rank; axis++) {
-        tw_value *position = tw_along_axis(tw_iota(x->graph, positions[axis]), axis, 2 * rank);
-        tw_value *tap =
-            tw_along_axis(tw_iota(x->graph, window->sizes[axis]), rank + axis, 2 * rank);
-        tw_value *start = tw_offset(tw_scale(position, (double)window->strides[axis]),
-                                    (double)-window->pads_begin[axis]);
-        tw_value *at = tw_add(start, tw_scale(tap, (double)window->dilations[axis]));
-
-        tw_value *size = index_constant(x, x->shape.dims[2 + axis]);
-        inside = tw_and(inside, tw_and(tw_less_equal(index_constant(x, 0), at), tw_less(at, size)));
-        offsets = tw_add(tw_multiply(offsets, size), at);
-    }
-    return tw_select(inside, offsets, index_constant(x, -1));
-}
-
 /* The offset in its plane of the first element of each window that equals the maximum y. */
 static tw_value *find_maxima(tw_value *x, tw_value *y, const tw_window *window)
 {
-    tw_value *offsets = tap_offsets(x, window, y->shape.dims + 2);
-    tw_value *taps = tw_take(flatten_planes(x), offsets, 2);
+    tw_value *offsets = tw_window_offsets(x->graph, window, x->shape.dims + 2);
+    tw_value *taps = tw_take(tw_merge_axes_from(x, 2), offsets, 2);
     tw_shape padded = y->shape;
     for (int axis = 0; axis < window->rank; axis++)
         padded.dims[padded.rank++] = 1;
@@ -172,15 +145,69 @@ static tw_value *lower_global_max_pool(tw_lowering *lowering)
 {
     if (!tw_lowering_expect_rank(lowering, 0, 2, TW_MAX_RANK))
         return NULL;
-    tw_value *planes = flatten_planes(lowering->inputs[0]);
+    tw_value *planes = tw_merge_axes_from(lowering->inputs[0], 2);
     tw_value *maxima = tw_gather(planes, tw_reduce(TW_REDUCE_ARGMAX, planes, tw_axis(2)), 2);
     return tw_reshape(maxima, one_per_plane(lowering->inputs[0]->shape));
+}
+
+static double read_norm_order(tw_lowering *lowering)
+{
+    int64_t order = tw_attribute_integer(lowering, "p", 2);
+    if (order >= 1)
+        return (double)order;
+    tw_lowering_fail(lowering, "'p' is %" PRId64 "; expected at least 1", order);
+    return 1;
+}
+
+static tw_value *norm_terms(tw_value *x, double order)
+{
+    if (order == 2)
+        return tw_square(x);
+    tw_value *magnitude = tw_unary(TW_EW_ABS, x);
+    return order == 1 ? magnitude : tw_binary(TW_EW_POWER, magnitude, tw_like(x, order));
+}
+
+/* The root's slope at 0 is infinite, so such sums go around it and get a gradient of 0. */
+static tw_value *norm_from_sum(tw_value *sum, double order)
+{
+    if (order == 1)
+        return sum;
+    tw_value *is_zero = tw_equal(sum, tw_like(sum, 0));
+    tw_value *base = tw_select(is_zero, tw_like(sum, 1), sum);
+    tw_value *root =
+        order == 2 ? tw_sqrt(base) : tw_binary(TW_EW_POWER, base, tw_like(sum, 1 / order));
+    return tw_select(is_zero, tw_like(sum, 0), root);
+}
+
+static tw_value *lower_lp_pool(tw_lowering *lowering)
+{
+    tw_window declared;
+    if (!tw_lowering_window(lowering, NULL, &declared))
+        return NULL;
+    tw_window window = tw_lowering_ceil_window(lowering, &declared);
+    double taps = 1;
+    for (int axis = 0; axis < window.rank; axis++)
+        taps *= (double)window.sizes[axis];
+
+    double order = read_norm_order(lowering);
+    tw_value *mean = tw_pool(TW_POOL_MEAN, norm_terms(lowering->inputs[0], order), &window);
+    return norm_from_sum(tw_scale(mean, taps), order);
+}
+
+static tw_value *lower_global_lp_pool(tw_lowering *lowering)
+{
+    tw_value *x = lowering->inputs[0];
+    tw_lowering_expect_rank(lowering, 0, 2, TW_MAX_RANK);
+    double order = read_norm_order(lowering);
+    return norm_from_sum(tw_sum(norm_terms(x, order), tw_axes_between(2, x->shape.rank)), order);
 }
 
 const tw_onnx_op tw_onnx_pooling_ops[] = {
     {"AveragePool", 1, {1, 1}, .lower = lower_average_pool},
     {"GlobalAveragePool", 1, {1, 1}, .lower = lower_global_average_pool},
+    {"GlobalLpPool", 1, {1, 1}, .lower = lower_global_lp_pool, .widens = true},
     {"GlobalMaxPool", 1, {1, 1}, .lower = lower_global_max_pool},
+    {"LpPool", 1, {1, 1}, .lower = lower_lp_pool, .widens = true},
     {"MaxPool", 1, {1, 1}, .lower = lower_max_pool},
     {0},
 };
