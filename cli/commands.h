@@ -37,5 +37,6 @@ tw_exit tw_cli_eval(tw_job *job);
 tw_exit tw_cli_run(tw_job *job);
 tw_exit tw_cli_inspect(tw_job *job);
 tw_exit tw_cli_devices(tw_job *job);
+tw_exit tw_cli_ops(tw_job *job);
 
 #endif

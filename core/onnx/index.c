@@ -9,23 +9,21 @@
 static tw_status find_opset(tw_model *model)
 {
     const Onnx__ModelProto *proto = model->proto;
-    const Onnx__OperatorSetIdProto *newest = NULL;
-    for (size_t i = 0; i < proto->n_opset_import; i++) {
-        const Onnx__OperatorSetIdProto *opset = proto->opset_import[i];
-        if (tw_onnx_domain_is_default(opset->domain) &&
-            (!newest || opset->version > newest->version))
-            newest = opset;
-    }
+    int64_t opset = tw_onnx_default_opset(proto->opset_import, proto->n_opset_import);
+    /* A graph that does nothing but call functions may leave the import to them. */
+    for (size_t i = 0; i < proto->n_functions && opset == 0; i++)
+        opset = tw_onnx_default_opset(proto->functions[i]->opset_import,
+                                      proto->functions[i]->n_opset_import);
 
-    if (!newest)
+    if (opset == 0)
         return tw_fail(TW_UNSUPPORTED, "it uses ops of '%s' and none of ONNX's default domain",
                        proto->opset_import[0]->domain);
-    if (newest->version < TW_OLDEST_OPSET || newest->version > TW_NEWEST_OPSET)
+    if (opset > TW_NEWEST_OPSET)
         return tw_fail(TW_UNSUPPORTED,
                        "it has opset %" PRId64 ", and %d to %d are supported; export it again, or "
                        "convert it with onnx.version_converter",
-                       newest->version, TW_OLDEST_OPSET, TW_NEWEST_OPSET);
-    model->opset = (int)newest->version;
+                       opset, TW_OLDEST_OPSET, TW_NEWEST_OPSET);
+    model->opset = (int)opset;
     return NULL;
 }
 

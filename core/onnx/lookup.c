@@ -34,6 +34,15 @@ bool tw_onnx_domain_is_default(const char *domain)
     return domain[0] == '\0' || strcmp(domain, "ai.onnx") == 0;
 }
 
+int64_t tw_onnx_default_opset(Onnx__OperatorSetIdProto *const *imports, size_t count)
+{
+    int64_t newest = 0;
+    for (size_t i = 0; i < count; i++)
+        if (tw_onnx_domain_is_default(imports[i]->domain) && imports[i]->version > newest)
+            newest = imports[i]->version;
+    return newest;
+}
+
 bool tw_onnx_node_is(const Onnx__NodeProto *node, const char *op_type)
 {
     return tw_onnx_domain_is_default(node->domain) && strcmp(node->op_type, op_type) == 0;

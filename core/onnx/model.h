@@ -8,6 +8,7 @@
 #include "core/base/tensor.h"
 #include "onnx.pb-c.h"
 
+/* The opsets that are supported in full. Older models load too, and are judged node by node. */
 #define TW_OLDEST_OPSET 9
 #define TW_NEWEST_OPSET 26
 
@@ -55,6 +56,9 @@ const Onnx__AttributeProto *tw_onnx_attribute(const Onnx__NodeProto *node, const
 
 /* "" and "ai.onnx" both name it. */
 bool tw_onnx_domain_is_default(const char *domain);
+
+/* The newest version of that domain in a list of imports, or 0 if it is not among them. */
+int64_t tw_onnx_default_opset(Onnx__OperatorSetIdProto *const *imports, size_t count);
 
 /* For messages: the node's name, or else its first output's. */
 const char *tw_onnx_node_label(const Onnx__NodeProto *node);

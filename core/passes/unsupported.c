@@ -1,6 +1,7 @@
 #include "core/passes/unsupported.h"
 
 #include "core/passes/lower.h"
+#include "ops/onnx/coverage.h"
 #include "ops/onnx/registry.h"
 
 const char *tw_onnx_node_op(const Onnx__NodeProto *node, tw_arena *arena)
@@ -97,9 +98,7 @@ tw_status tw_support_check_node(const tw_support *support, const Onnx__NodeProto
     *out_op = op;
     if (!op)
         return explain_missing_op(node);
-    if (support->model->opset < op->first_opset)
-        return tw_fail(TW_UNSUPPORTED, "the op exists from opset %d on, but the model has opset %d",
-                       op->first_opset, support->model->opset);
+    TW_TRY(tw_onnx_op_check_opset(op, support->model->opset));
     for (size_t i = 0; i < node->n_input; i++)
         TW_TRY(tw_support_check_value(support, node->input[i]));
     return op->check ? as_unsupported(op->check(node)) : NULL;

@@ -79,6 +79,7 @@ typedef enum tw_command {
     TW_COMMAND_RUN = 4,
     TW_COMMAND_INSPECT = 8,
     TW_COMMAND_DEVICES = 16,
+    TW_COMMAND_OPS = 32,
 } tw_command;
 
 /* One row of the option table. */
@@ -254,6 +255,8 @@ TW_EXPORT TW_MUST_USE tw_status tw_report_model(tw_model *model, const tw_option
                                                 tw_report **out_report);
 /* The providers that were found, their devices, and why any is unavailable. */
 TW_EXPORT TW_MUST_USE tw_status tw_report_devices(tw_context *context, tw_report **out_report);
+/* The ONNX ops that are supported, and why each of the others is refused. */
+TW_EXPORT TW_MUST_USE tw_status tw_report_ops(tw_context *context, tw_report **out_report);
 /* Valid until the report is destroyed. */
 TW_EXPORT const char *tw_report_json(const tw_report *report);
 TW_EXPORT void tw_report_destroy(tw_report *report);

@@ -8,7 +8,7 @@ import pytest
 from harness import ROOT, assert_refused, read_log, run
 from small_models import EVAL, TRAIN
 
-COMMANDS = ["train", "eval", "run", "inspect", "devices"]
+COMMANDS = ["train", "eval", "run", "inspect", "devices", "ops"]
 
 
 def test_version():

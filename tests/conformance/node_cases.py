@@ -18,12 +18,11 @@ ELEMENT_TYPES = FLOAT_TYPES | {
 
 REFUSED_OPS = {
     *("Optional", "OptionalGetElement", "OptionalHasElement", "SequenceMap"),
-    *("RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"),
+    *("RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"),
     *("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul"),
     *("DequantizeLinear", "DynamicQuantizeLinear", "QuantizeLinear"),
     *("Compress", "ImageDecoder", "NonMaxSuppression", "NonZero", "Unique"),
     *("DFT", "MelWeightMatrix", "STFT", "DeformConv", "Det", "RoiAlign"),
-    "TfIdfVectorizer",
 }
 # These are supported as far as they resolve once shapes are known, which not every test's do.
 STATIC_ONLY_OPS = {

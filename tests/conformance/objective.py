@@ -13,10 +13,7 @@ from onnx.numpy_helper import from_array, to_array
 PARAMETER_MARK = {"pkg.torch.export.graph_signature.InputSpec.kind": "PARAMETER"}
 # A parameter of value 1 that multiplies the loss. Its gradient is the loss, to the last digit.
 PROBE = "objective.probe"
-
-
-def is_float(array):
-    return np_dtype_to_tensor_dtype(array.dtype) in FLOAT_TYPES
+STORED = "objective.stored."  # before the name of a parameter's initializer
 
 
 def retype_floats(graph, dtype):
@@ -26,6 +23,10 @@ def retype_floats(graph, dtype):
         for value in (*nested.input, *nested.output, *nested.value_info):
             if value.type.tensor_type.elem_type in FLOAT_TYPES:
                 value.type.tensor_type.elem_type = number
+        for node in nested.node:
+            names = {attribute.name for attribute in node.attribute}
+            if "stash_type" in onnx.defs.get_schema(node.op_type).attributes.keys() - names:
+                node.attribute.append(onnx.helper.make_attribute("stash_type", number))
         attributes = [attribute for node in nested.node for attribute in node.attribute]
         for attribute in attributes:
             if attribute.name in ("to", "dtype", "stash_type") and attribute.i in FLOAT_TYPES:
@@ -33,6 +34,18 @@ def retype_floats(graph, dtype):
         for tensor in (*nested.initializer, *(attribute.t for attribute in attributes)):
             if tensor.data_type in FLOAT_TYPES:
                 tensor.CopyFrom(from_array(to_array(tensor).astype(dtype), tensor.name))
+
+
+def add_initializers(graph, arrays):
+    graph.initializer.extend(from_array(np.asarray(array), name) for name, array in arrays.items())
+
+
+def prepend_parameters(graph, parameters):
+    """Adds 0 to each, since an initializer that is itself a bound of Clip, say, is not trained."""
+    add_initializers(graph, {"objective.zero": np.zeros(())})
+    for name, array in parameters.items():
+        add_initializers(graph, {STORED + name: array})
+        graph.node.insert(0, make_node("Add", [STORED + name, "objective.zero"], [name]))
 
 
 def append_loss(graph, weightings):
@@ -43,8 +56,9 @@ def append_loss(graph, weightings):
             f"objective.{name}.{part}"
             for part in ("weights", "counted", "zeros", "kept", "weighted", "total")
         )
-        constants = {weights: weighting, counted: weighting != 0, zeros: np.zeros_like(weighting)}
-        graph.initializer.extend(from_array(np.asarray(a), key) for key, a in constants.items())
+        add_initializers(
+            graph, {weights: weighting, counted: weighting != 0, zeros: np.zeros_like(weighting)}
+        )
         graph.node.append(make_node("Where", [counted, name, zeros], [kept]))
         graph.node.append(make_node("Mul", [kept, weights], [weighted]))
         graph.node.append(make_node("ReduceSum", [weighted], [total], keepdims=0))
@@ -69,12 +83,12 @@ class Objective:
         model = onnx.ModelProto()
         model.CopyFrom(self.model)
         append_loss(model.graph, self.weightings)
-        for name, array in (self.constants | parameters).items():
-            tensor = from_array(np.asarray(array), name)
-            if name in parameters:
-                onnx.helper.set_metadata_props(tensor, PARAMETER_MARK)
-            model.graph.initializer.append(tensor)
+        prepend_parameters(model.graph, parameters)
+        add_initializers(model.graph, self.constants)
         retype_floats(model.graph, dtype)
+        for tensor in model.graph.initializer:
+            if tensor.name.startswith(STORED):
+                onnx.helper.set_metadata_props(tensor, PARAMETER_MARK)
         onnx.save(model, self.folder / "model.onnx")
 
     def evaluate(self, parameters, dtype=np.float64, device="reference"):
@@ -89,5 +103,5 @@ class Objective:
             f"--save-model={self.folder / 'stepped.onnx'}",
         )
         stepped = read_weights(self.folder / "stepped.onnx")
-        gradients = {name: array - stepped[name] for name, array in parameters.items()}
+        gradients = {name: array - stepped[STORED + name] for name, array in parameters.items()}
         return gradients.pop(PROBE).item(), gradients

@@ -3,15 +3,19 @@
 from collections import defaultdict
 
 import numpy as np
+import onnx
 import pytest
+from harness import run_json
 from node_cases import CASES, FLOAT_TYPES, RANDOM_OPS
-from objective import Objective, is_float
+from objective import Objective
+from own_cases import OWN_CASES
 
 CASES_PER_OP = 5
 NUDGE, STEP = 1e-2, 1e-6
 
-# Ops whose outputs are floats, but do not vary smoothly with any float input.
-WITHOUT_GRADIENT = {"BitCast", "ConstantOfShape", "EyeLike", "Range", *RANDOM_OPS}
+# Ops that take and give floats, but whose outputs do not vary smoothly with their inputs.
+WITHOUT_GRADIENT = {"BitCast", "Ceil", "EyeLike", "Floor", "Hardmax", "Range", "Round", "Sign"}
+WITHOUT_GRADIENT |= RANDOM_OPS
 # The positions of float inputs that configure an op or hold its statistics.
 SETTINGS = {
     "BatchNormalization": (3, 4),
@@ -38,13 +42,21 @@ def parameter_names(case):
     return [name for name in float_names(graph.input) if name not in settings]
 
 
+def loss_term_names(case):
+    """The float outputs, but for running statistics."""
+    graph = case.model.graph
+    norms = [node for node in graph.node if node.op_type == "BatchNormalization"]
+    statistics = {name for node in norms for name in node.output[1:]}
+    return [name for name in float_names(graph.output) if name not in statistics]
+
+
 def can_be_differentiated(case):
     return (
         "_expanded" not in case.name
         and case.is_in_scope
         and not case.ops & WITHOUT_GRADIENT
         and parameter_names(case)
-        and float_names(case.model.graph.output)
+        and loss_term_names(case)
     )
 
 
@@ -78,7 +90,7 @@ def choose_cases():
     return [case for cases in by_op.values() for case in choose_varied(cases)]
 
 
-CHOSEN = choose_cases()
+CHOSEN = [*choose_cases(), *OWN_CASES]
 
 
 def nudge(array, random):
@@ -108,7 +120,7 @@ def test_gradient(case, tmp_path):
     weightings = {
         name: np.asarray(random.normal(size=array.shape) * np.isfinite(array.astype(np.float64)))
         for name, array in case.read_outputs().items()
-        if is_float(array)
+        if name in loss_term_names(case)
     }
     objective = Objective(case.model, inputs, weightings, tmp_path)
     loss, gradients = objective.evaluate(parameters)
@@ -127,3 +139,19 @@ def test_gradient(case, tmp_path):
     rounding = np.finfo(np.float32).eps * np.abs(flatten(parameters)).max(initial=0)
     tolerance = 1e-4 * np.abs(gradient).max(initial=0) + rounding
     np.testing.assert_allclose(flatten(on_cpu), gradient, rtol=0, atol=tolerance, equal_nan=False)
+
+
+def takes_and_gives_floats(op):
+    schema = onnx.defs.get_schema(op)
+    return all(
+        any("tensor(float)" in name for operand in operands for name in operand.types)
+        for operands in (schema.inputs, schema.outputs)
+    )
+
+
+def test_no_float_op_lacks_a_checked_gradient():
+    supported = run_json("ops")["supported"]
+    float_ops = {op["name"] for op in supported if takes_and_gives_floats(op["name"])}
+    with_gradient = {op["name"] for op in supported if op["gradient"]}
+    assert with_gradient == float_ops - WITHOUT_GRADIENT
+    assert with_gradient - {op for case in CHOSEN for op in case.ops} == set()

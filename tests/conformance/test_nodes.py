@@ -12,6 +12,8 @@ from node_cases import CASES, RANDOM_OPS
 
 # Tests in scope that are refused, each with a part of the message that gives the reason.
 REFUSED = {}
+# Tests in scope that expect the very mask that NumPy drew. Only their types and shapes can match.
+NUMPY_MASKS = {f"training_dropout{suffix}" for suffix in ("", "_mask", "_default", "_default_mask")}
 
 
 def storable(array):
@@ -40,7 +42,7 @@ def assert_outputs_match(case, outputs):
     for found, (name, stored) in zip(outputs, case.read_outputs().items(), strict=True):
         expected = storable(stored)
         assert (found.dtype, found.shape) == (expected.dtype, expected.shape), name
-        if case.ops & RANDOM_OPS:
+        if case.ops & RANDOM_OPS or case.name in NUMPY_MASKS:
             continue
         if expected.dtype.kind == "f":
             np.testing.assert_allclose(
@@ -66,5 +68,6 @@ def test_node(case, device):
 def test_enough_tests_have_to_pass():
     in_scope = {case.name for case in CASES if case.is_in_scope}
     assert (len(in_scope), len(CASES)) == (1344, 1678)
-    assert REFUSED.keys() <= in_scope
-    assert len(in_scope - REFUSED.keys()) >= 1320
+    failures = REFUSED.keys() | NUMPY_MASKS
+    assert failures <= in_scope
+    assert len(in_scope - failures) >= 1320

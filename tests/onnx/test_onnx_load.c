@@ -3,8 +3,8 @@
 
 #include "core/onnx/storage.h"
 #include "core/onnx/wire.h"
-#include "tests/base/faults.h"
 #include "tests/onnx/samples.h"
+#include "tests/support/faults.h"
 
 START_TEST(inputs_and_outputs_are_described)
 {
@@ -93,8 +93,6 @@ END_TEST
 START_TEST(opsets_out_of_range_are_unsupported)
 {
     Onnx__ModelProto *proto = tw_sample_affine();
-    proto->opset_import[0]->version = TW_OLDEST_OPSET - 1;
-    tw_sample_assert_refused(proto, TW_UNSUPPORTED, "opset 8, and 9 to 26");
     proto->opset_import[0]->version = TW_NEWEST_OPSET + 1;
     tw_sample_assert_refused(proto, TW_UNSUPPORTED, "opset 27, and 9 to 26");
     proto->opset_import[0]->domain = "ai.onnx.ml";
