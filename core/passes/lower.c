@@ -1,6 +1,5 @@
 #include "core/passes/lower.h"
 
-#include <limits.h>
 #include <string.h>
 
 #include "core/passes/unsupported.h"
@@ -244,14 +243,4 @@ tw_status tw_lower(const tw_lower_request *request, tw_graph *graph, tw_value **
     graph->site.origin = origin;
     tw_arena_release(&self.arena);
     return status;
-}
-
-tw_operand_role tw_onnx_operand_role(const Onnx__NodeProto *node, size_t input)
-{
-    const tw_onnx_op *op = tw_onnx_op_find(node);
-    if (!op || input >= CHAR_BIT * sizeof op->settings)
-        return TW_OPERAND_DATA;
-    if (op->statistics & TW_INPUT_BIT(input))
-        return TW_OPERAND_STATISTIC;
-    return op->settings & TW_INPUT_BIT(input) ? TW_OPERAND_SETTING : TW_OPERAND_DATA;
 }

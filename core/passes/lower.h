@@ -50,4 +50,17 @@ typedef enum tw_operand_role {
 /* What a node does with one of its inputs. */
 tw_operand_role tw_onnx_operand_role(const Onnx__NodeProto *node, size_t input);
 
+/* What the whole model does with each name of its main graph. */
+typedef struct tw_operand_roles {
+    tw_map symbols;
+    const unsigned *by_symbol;
+} tw_operand_roles;
+
+/* Follows values through Identity, and into functions and subgraphs. Borrows model. The result lies
+ * in arena, which should be a temporary one, since its size follows the model's. */
+TW_MUST_USE tw_status tw_find_operand_roles(const tw_model *model, tw_arena *arena,
+                                            tw_operand_roles *out_roles);
+/* A name may have several roles, or none. */
+bool tw_is_used_as(const tw_operand_roles *roles, const char *name, tw_operand_role role);
+
 #endif
