@@ -71,6 +71,7 @@ static void merge_node(merger *state, tw_node *node)
 
     const key_part parts[] = {
         {&node->op, sizeof(const tw_op *)},
+        {&node->site.device, sizeof node->site.device},
         {&node->input_count, sizeof node->input_count},
         {inputs, node->input_count * sizeof(tw_value *)},
         {node->attributes, node->attributes_size},

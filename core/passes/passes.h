@@ -8,8 +8,8 @@
 /* Drops the nodes that no result, assignment or check needs. */
 TW_MUST_USE tw_status tw_drop_dead_code(const tw_graph *graph, tw_graph **out_graph);
 
-/* Keeps one of each set of equal nodes and of equal small constants. Variables never merge, and
- * neither do the random nodes of different ONNX nodes, whose streams differ. */
+/* Keeps one of each set of equal nodes and of equal small constants. Variables never merge, nor do
+ * different devices' nodes, nor different ONNX nodes' random nodes, whose streams differ. */
 TW_MUST_USE tw_status tw_merge_duplicates(const tw_graph *graph, tw_graph **out_graph);
 
 /* Joins connected elementwise nodes of one device and segment into longer programs, as far as the

@@ -14,10 +14,12 @@ tw_status tw_compile(const tw_graph *graph, const tw_devices *devices, tw_compil
     TW_TRY(tw_partition(after[1], devices, &after[2]));
     /* Decompositions compute all of a composite's outputs, needed or not. */
     TW_TRY(tw_drop_dead_code(after[2], &after[3]));
+    /* A gradient's decomposition builds again what it needs of the forward one's. */
+    TW_TRY(tw_merge_duplicates(after[3], &after[4]));
     if (!options.unfused)
-        TW_TRY(tw_fuse_elementwise(after[3], devices, &after[4]));
+        TW_TRY(tw_fuse_elementwise(after[4], devices, &after[5]));
 
-    const tw_graph *last = options.unfused ? after[3] : after[4];
+    const tw_graph *last = options.unfused ? after[4] : after[5];
     TW_TRY(tw_schedule_build(&out_compilation->schedule, last, devices));
     tw_schedule_reuse(&out_compilation->schedule);
     return NULL;

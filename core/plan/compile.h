@@ -4,7 +4,7 @@
 
 #include "core/plan/schedule.h"
 
-#define TW_PASS_COUNT 5
+#define TW_PASS_COUNT 6
 
 /* Zeroed, it gives the fastest step. */
 typedef struct tw_compile_options {

@@ -1,6 +1,7 @@
 /* Dead code, duplicates and fusion, seen through the launches that remain. */
 #include <math.h>
 
+#include "core/passes/passes.h"
 #include "tests/support/graphs.h"
 
 static tw_value *square_matrix(tw_graph *graph)
@@ -33,6 +34,25 @@ START_TEST(equal_nodes_on_equal_constants_merge)
     tw_test_assert_elements(&results[1], (double[]){14, 20, 30, 44}, 4, 0);
     tw_test_assert_elements(&results[2], (double[]){21, 30, 45, 66}, 4, 0);
     ck_assert_uint_eq(tw_test_launch_count(TW_OP_MATMUL), 2);
+    tw_graph_destroy(graph);
+}
+END_TEST
+
+START_TEST(nodes_of_different_devices_stay_apart)
+{
+    tw_graph *graph = tw_test_graph();
+    tw_value *x = square_matrix(graph);
+    for (int i = 0; i < 4; i++) {
+        graph->site.device = i % 2;
+        tw_graph_add_result(tw_negate(x));
+    }
+
+    tw_graph *merged;
+    TW_ASSERT_OK(tw_merge_duplicates(graph, &merged));
+    ck_assert_uint_eq(merged->nodes.count, 2);
+    for (int i = 0; i < 4; i++)
+        ck_assert_int_eq(merged->results.items[i]->producer->site.device, i % 2);
+    tw_graph_destroy(merged);
     tw_graph_destroy(graph);
 }
 END_TEST
@@ -100,6 +120,7 @@ Suite *tw_test_suite(void)
     TCase *tests = tw_test_case(suite, "passes");
     tcase_add_test(tests, unused_nodes_are_dropped);
     tcase_add_test(tests, equal_nodes_on_equal_constants_merge);
+    tcase_add_test(tests, nodes_of_different_devices_stay_apart);
     tcase_add_test(tests, random_nodes_of_different_streams_stay_apart);
     tcase_add_test(tests, a_branching_expression_becomes_one_program_with_two_outputs);
     tcase_add_test(tests, fusion_does_not_reach_around_another_kernel);
