@@ -1,6 +1,13 @@
 /* Dropout. Its mask is never stored: the gradient draws it again from the same key and stream. */
 #include "ops/rules.h"
 
+bool tw_expect_dropout_ratio(const tw_node *node, double ratio)
+{
+    if (ratio >= 0 && ratio < 1)
+        return true;
+    return tw_reject(node, "the ratio is %g; expected at least 0 and less than 1", ratio);
+}
+
 static void infer_dropout(tw_node *node)
 {
     const tw_dropout_attributes *attributes = node->attributes;
@@ -8,10 +15,8 @@ static void infer_dropout(tw_node *node)
         !tw_expect_float(node, 0, "the input") ||
         !tw_expect_tensor(node, 1, "the key", TW_I64, TW_SCALAR_SHAPE))
         return;
-    if (attributes->ratio >= 0 && attributes->ratio < 1)
+    if (tw_expect_dropout_ratio(node, attributes->ratio))
         tw_node_add_output(node, node->inputs[0]->dtype, node->inputs[0]->shape);
-    else
-        tw_reject(node, "the ratio is %g; expected at least 0 and less than 1", attributes->ratio);
 }
 
 static void dropout_gradient(const tw_backward *backward)

@@ -76,8 +76,7 @@ static tw_value *transposed(tw_value *x)
     return tw_swap_axes(x, x->shape.rank - 2, x->shape.rank - 1);
 }
 
-/* Whether x is a transpose that makes its source's rows into columns. */
-static bool is_column_major(const tw_value *x)
+bool tw_is_column_major(const tw_value *x)
 {
     const tw_node *transpose = tw_producer_if(x, &tw_op_transpose);
     if (!transpose)
@@ -90,7 +89,7 @@ static bool is_column_major(const tw_value *x)
  * comes out in the weight's own order, and the optimizer needs no copy of it. */
 static tw_value *product_like(const tw_value *operand, tw_value *left, tw_value *right)
 {
-    if (is_column_major(operand))
+    if (tw_is_column_major(operand))
         return transposed(apply_matmul(transposed(right), transposed(left)));
     return apply_matmul(left, right);
 }

@@ -103,6 +103,8 @@ START_TEST(builders_do_nothing_after_a_failure)
         tw_take(x, tw_checked_indices(x, 3), 2),
         tw_scatter(TW_COMBINE_ADD, x, tw_sort_order(x, 1, true), x, 1),
         tw_cross_entropy(tw_softmax(x, 1), x),
+        tw_linear_cross_entropy(x, x, x, x),
+        tw_attention(&(tw_attention_inputs){x, x, x, x, x}, (tw_attention_attributes){0}),
         tw_dropout(tw_batch_norm(x, x, x, 1e-5).variance, x, 0, 0.5),
     };
     for (size_t i = 0; i < TW_COUNT_OF(results); i++)
