@@ -3,6 +3,8 @@
  * Gradients come from differentiating these formulas. So the side that a comparison gives to a kink
  * is chosen to match PyTorch, and a branch that is not taken must stay finite too, since zero times
  * infinity would put NaN into the gradient. */
+#include "ops/onnx/activations.h"
+
 #include <math.h>
 
 #include "ops/onnx/registry.h"
@@ -12,8 +14,7 @@ static tw_value *is_positive(tw_value *x)
     return tw_less(tw_like(x, 0), x);
 }
 
-/* Either bound may be NULL, and high wins over low. At a bound, the gradient goes to x. */
-static tw_value *clamp(tw_value *x, tw_value *low, tw_value *high)
+tw_value *tw_clamp(tw_value *x, tw_value *low, tw_value *high)
 {
     if (low)
         x = tw_select(tw_less(x, low), low, x);
@@ -42,13 +43,17 @@ static tw_value *lower_clip(tw_lowering *lowering)
 {
     tw_value *low = clip_bound(lowering, "min", 1);
     tw_value *high = clip_bound(lowering, "max", 2);
-    return clamp(lowering->inputs[0], low, high);
+    return tw_clamp(lowering->inputs[0], low, high);
+}
+
+tw_value *tw_leaky_relu(tw_value *x, double alpha)
+{
+    return tw_select(is_positive(x), x, tw_scale(x, alpha));
 }
 
 static tw_value *lower_leaky_relu(tw_lowering *lowering)
 {
-    tw_value *x = lowering->inputs[0];
-    return tw_select(is_positive(x), x, tw_scale(x, tw_attribute_real(lowering, "alpha", 0.01F)));
+    return tw_leaky_relu(lowering->inputs[0], tw_attribute_real(lowering, "alpha", 0.01F));
 }
 
 static tw_value *lower_prelu(tw_lowering *lowering)
@@ -58,10 +63,14 @@ static tw_value *lower_prelu(tw_lowering *lowering)
     return tw_select(is_positive(x), x, tw_multiply(x, slope));
 }
 
+tw_value *tw_thresholded_relu(tw_value *x, double alpha)
+{
+    return tw_mask(tw_less(tw_like(x, alpha), x), x);
+}
+
 static tw_value *lower_thresholded_relu(tw_lowering *lowering)
 {
-    tw_value *x = lowering->inputs[0];
-    return tw_mask(tw_less(tw_like(x, tw_attribute_real(lowering, "alpha", 1)), x), x);
+    return tw_thresholded_relu(lowering->inputs[0], tw_attribute_real(lowering, "alpha", 1));
 }
 
 static tw_value *lower_shrink(tw_lowering *lowering)
@@ -73,8 +82,7 @@ static tw_value *lower_shrink(tw_lowering *lowering)
     return tw_select(tw_less(x, tw_like(x, -lambda)), tw_offset(x, bias), upper);
 }
 
-/* x where it is positive, and alpha * (exp(rate * x) - 1) elsewhere. */
-static tw_value *exponential_unit(tw_value *x, double alpha, double rate)
+tw_value *tw_exponential_unit(tw_value *x, double alpha, double rate)
 {
     tw_value *positive = is_positive(x);
     tw_value *exponent = tw_scale(tw_select(positive, tw_like(x, 0), x), rate);
@@ -83,14 +91,14 @@ static tw_value *exponential_unit(tw_value *x, double alpha, double rate)
 
 static tw_value *lower_elu(tw_lowering *lowering)
 {
-    return exponential_unit(lowering->inputs[0], tw_attribute_real(lowering, "alpha", 1), 1);
+    return tw_exponential_unit(lowering->inputs[0], tw_attribute_real(lowering, "alpha", 1), 1);
 }
 
 static tw_value *lower_selu(tw_lowering *lowering)
 {
     double alpha = tw_attribute_real(lowering, "alpha", 1.67326324F);
     double gamma = tw_attribute_real(lowering, "gamma", 1.05070099F);
-    return tw_scale(exponential_unit(lowering->inputs[0], alpha, 1), gamma);
+    return tw_scale(tw_exponential_unit(lowering->inputs[0], alpha, 1), gamma);
 }
 
 static tw_value *lower_celu(tw_lowering *lowering)
@@ -98,14 +106,14 @@ static tw_value *lower_celu(tw_lowering *lowering)
     double alpha = tw_attribute_real(lowering, "alpha", 1);
     if (alpha == 0)
         return tw_lowering_fail(lowering, "attribute 'alpha' is 0; expected any other number");
-    return exponential_unit(lowering->inputs[0], alpha, 1 / alpha);
+    return tw_exponential_unit(lowering->inputs[0], alpha, 1 / alpha);
 }
 
 /* Approximates erf(x / sqrt(2)). */
 static tw_value *gelu_tanh(tw_value *x)
 {
     /* Beyond these bounds the result is -1 or 1 even in f64, and the cube could overflow. */
-    tw_value *bounded = clamp(x, tw_like(x, -10), tw_like(x, 10));
+    tw_value *bounded = tw_clamp(x, tw_like(x, -10), tw_like(x, 10));
     double slope = sqrt(2 / M_PI);
     tw_value *factor = tw_offset(tw_scale(tw_square(bounded), slope * 0.044715), slope);
     return tw_unary(TW_EW_TANH, tw_multiply(bounded, factor));
@@ -120,11 +128,16 @@ static tw_value *lower_gelu(tw_lowering *lowering)
     return tw_multiply(tw_scale(x, 0.5), tw_offset(curve, 1));
 }
 
+tw_value *tw_hard_sigmoid(tw_value *x, double alpha, double beta)
+{
+    return saturate(tw_offset(tw_scale(x, alpha), beta), 1);
+}
+
 static tw_value *lower_hard_sigmoid(tw_lowering *lowering)
 {
     double alpha = tw_attribute_real(lowering, "alpha", 0.2F);
     double beta = tw_attribute_real(lowering, "beta", 0.5);
-    return saturate(tw_offset(tw_scale(lowering->inputs[0], alpha), beta), 1);
+    return tw_hard_sigmoid(lowering->inputs[0], alpha, beta);
 }
 
 static tw_value *lower_hard_swish(tw_lowering *lowering)
@@ -141,7 +154,7 @@ static tw_value *lower_swish(tw_lowering *lowering)
 }
 
 /* max(x, 0) + log(1 + exp(-|x|)), with a select for |x| so that the slope at 0 is one half. */
-static tw_value *softplus(tw_value *x)
+tw_value *tw_softplus(tw_value *x)
 {
     tw_value *exponent = tw_select(is_positive(x), tw_negate(x), x);
     return tw_add(tw_unary(TW_EW_RELU, x), tw_unary(TW_EW_LOG1P, tw_exp(exponent)));
@@ -149,19 +162,23 @@ static tw_value *softplus(tw_value *x)
 
 static tw_value *lower_softplus(tw_lowering *lowering)
 {
-    return softplus(lowering->inputs[0]);
+    return tw_softplus(lowering->inputs[0]);
 }
 
 static tw_value *lower_mish(tw_lowering *lowering)
 {
     tw_value *x = lowering->inputs[0];
-    return tw_multiply(x, tw_unary(TW_EW_TANH, softplus(x)));
+    return tw_multiply(x, tw_unary(TW_EW_TANH, tw_softplus(x)));
+}
+
+tw_value *tw_softsign(tw_value *x)
+{
+    return tw_divide(x, tw_offset(tw_unary(TW_EW_ABS, x), 1));
 }
 
 static tw_value *lower_softsign(tw_lowering *lowering)
 {
-    tw_value *x = lowering->inputs[0];
-    return tw_divide(x, tw_offset(tw_unary(TW_EW_ABS, x), 1));
+    return tw_softsign(lowering->inputs[0]);
 }
 
 const tw_onnx_op tw_onnx_activation_ops[] = {

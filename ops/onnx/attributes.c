@@ -55,17 +55,20 @@ double tw_attribute_real(tw_lowering *lowering, const char *name, double fallbac
     return attribute ? attribute->f : fallback;
 }
 
+/* With a terminator. NULL on failure. */
+static const char *copy_text(tw_lowering *lowering, ProtobufCBinaryData bytes)
+{
+    char *text = tw_graph_allocate(lowering->graph, bytes.len + 1, 1);
+    if (text && bytes.len > 0)
+        memcpy(text, bytes.data, bytes.len);
+    return text;
+}
+
 const char *tw_attribute_text(tw_lowering *lowering, const char *name, const char *fallback)
 {
     const Onnx__AttributeProto *attribute = find(lowering, name, TYPE(STRING));
-    if (!attribute)
-        return fallback;
-    char *text = tw_graph_allocate(lowering->graph, attribute->s.len + 1, 1);
-    if (!text)
-        return fallback;
-    if (attribute->s.len > 0)
-        memcpy(text, attribute->s.data, attribute->s.len);
-    return text;
+    const char *text = attribute ? copy_text(lowering, attribute->s) : NULL;
+    return text ? text : fallback;
 }
 
 int tw_attribute_choice(tw_lowering *lowering, const char *name, const char *const *choices)
@@ -109,6 +112,17 @@ tw_reals tw_attribute_reals(tw_lowering *lowering, const char *name)
 {
     const Onnx__AttributeProto *attribute = find(lowering, name, TYPE(FLOATS));
     return attribute ? (tw_reals){attribute->floats, attribute->n_floats} : (tw_reals){0};
+}
+
+tw_texts tw_attribute_texts(tw_lowering *lowering, const char *name)
+{
+    const Onnx__AttributeProto *attribute = find(lowering, name, TYPE(STRINGS));
+    if (!attribute)
+        return (tw_texts){0};
+    const char **items = tw_graph_allocate(lowering->graph, attribute->n_strings, sizeof(char *));
+    for (size_t i = 0; items && i < attribute->n_strings; i++)
+        items[i] = copy_text(lowering, attribute->strings[i]);
+    return tw_lowering_failed(lowering) ? (tw_texts){0} : (tw_texts){items, attribute->n_strings};
 }
 
 static tw_value *read_dense(tw_lowering *lowering, const Onnx__TensorProto *proto)
@@ -175,4 +189,10 @@ tw_value *tw_attribute_tensor(tw_lowering *lowering, const char *name)
     if (attribute->sparse_tensor)
         return read_sparse(lowering, attribute->sparse_tensor);
     return read_dense(lowering, find(lowering, name, TYPE(TENSOR)) ? attribute->t : NULL);
+}
+
+const Onnx__GraphProto *tw_attribute_graph(tw_lowering *lowering, const char *name)
+{
+    const Onnx__AttributeProto *attribute = find(lowering, name, TYPE(GRAPH));
+    return attribute ? attribute->g : NULL;
 }
