@@ -24,6 +24,8 @@
 #include "ops/ops.h"
 
 typedef struct tw_lowering tw_lowering;
+typedef struct tw_onnx_sequence tw_onnx_sequence; /* see sequences.h */
+typedef struct tw_control tw_control;             /* see subgraphs.h */
 
 /* ---- Describing an op ---- */
 
@@ -50,6 +52,7 @@ typedef struct tw_onnx_op {
 
     uint32_t settings;   /* the inputs that configure the op, and so are never parameters */
     uint32_t statistics; /* the inputs that training updates without a gradient */
+    uint32_t sequences;  /* the inputs that may be sequences; the last bit is for all later too */
 
     /* Optional. Fails, with the reason as its message, if the node cannot be lowered whatever its
      * inputs are. Malformed attributes are left for the lowering to report. */
@@ -76,6 +79,10 @@ struct tw_lowering {
     tw_value **outputs;
     const bool *wanted; /* for each output, whether anything uses it */
     size_t output_count;
+
+    /* Where one of these is set, the entry of inputs or outputs is NULL. */
+    const tw_onnx_sequence **input_sequences, **output_sequences;
+    tw_control *control;
 };
 
 /* For the driver: checks the inputs, lowers the node, and checks that each wanted output is set. */
@@ -107,6 +114,21 @@ bool tw_lowering_wants(const tw_lowering *lowering, size_t output);
 /* Does nothing if the node has no such output. */
 void tw_lowering_set_output(tw_lowering *lowering, size_t output, tw_value *value);
 
+/* One of the two, for the ops that take either. */
+typedef struct tw_operand {
+    tw_value *tensor;
+    const tw_onnx_sequence *sequence;
+} tw_operand;
+
+/* Fails if the input is left out. */
+tw_operand tw_lowering_operand(tw_lowering *lowering, size_t index);
+/* An op that sets its first output in this way returns lowering->outputs[0]. */
+void tw_lowering_set_operand(tw_lowering *lowering, size_t output, tw_operand operand);
+
+/* x[index] along an axis, for an index that is in range. The rows that a loop reads of one tensor
+ * share one gradient, instead of each having one of the tensor's size. */
+tw_value *tw_lowering_row(tw_lowering *lowering, tw_value *x, int axis, int64_t index);
+
 /* Casts f16 and bf16 to f32, and integers to f64. */
 tw_value *tw_as_real(tw_value *x);
 
@@ -123,6 +145,11 @@ typedef struct tw_reals {
     const float *items;
     size_t count;
 } tw_reals;
+
+typedef struct tw_texts {
+    const char *const *items;
+    size_t count;
+} tw_texts;
 
 bool tw_attribute_is_set(const tw_lowering *lowering, const char *name);
 /* Fails and returns false unless it is set. */
@@ -141,8 +168,10 @@ tw_dtype tw_attribute_dtype(tw_lowering *lowering, const char *name, tw_dtype fa
 /* These are empty, or NULL, if the attribute is not set. */
 tw_integers tw_attribute_integers(tw_lowering *lowering, const char *name);
 tw_reals tw_attribute_reals(tw_lowering *lowering, const char *name);
+tw_texts tw_attribute_texts(tw_lowering *lowering, const char *name);
 /* A constant that borrows the model's data, from a dense or a sparse tensor. */
 tw_value *tw_attribute_tensor(tw_lowering *lowering, const char *name);
+const Onnx__GraphProto *tw_attribute_graph(tw_lowering *lowering, const char *name);
 
 /* ---- Inputs whose elements are needed now; see tw_value_resolve. name is ONNX's for them. ---- */
 
