@@ -173,13 +173,13 @@ static tw_status load_table(const char *path, const tw_provider **out_provider)
     if (!library)
         return tw_fail(TW_UNAVAILABLE, "%s", dlerror());
 
-    const tw_provider *(*entry)(void);
+    const tw_provider *(*entry)(uint32_t);
     void *symbol = dlsym(library, "tw_provider_entry");
     if (!symbol)
         return tw_fail(TW_UNAVAILABLE, "it does not export tw_provider_entry");
     memcpy(&entry, &symbol, sizeof entry);
 
-    const tw_provider *provider = entry();
+    const tw_provider *provider = entry(TW_PROVIDER_ABI_MAJOR);
     TW_TRY(check_table(provider));
     *out_provider = provider;
     return NULL;

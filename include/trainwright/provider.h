@@ -36,7 +36,8 @@ typedef struct tw_message {
 
 /* Where a tensor's elements are: element (i, j, ...) lies i * strides[0] + j * strides[1] + ...
  * elements from the operand's address. An input's strides may be zero or negative. An axis of size
- * 1 has the stride that a dense row-major tensor would have. Entries past rank are 0. */
+ * 1 has the stride that a dense row-major tensor would have. Entries past rank are 0. Layouts come
+ * in arrays, so this struct never grows. */
 typedef struct tw_layout {
     tw_dtype dtype;
     int32_t rank;
@@ -127,8 +128,10 @@ typedef struct tw_provider {
     size_t kernel_count;
 } tw_provider;
 
-/* The one symbol that a provider exports. The table lasts as long as the process. */
-TW_EXPORT const tw_provider *tw_provider_entry(void);
+/* The one symbol that a provider exports. The table lasts as long as the process. A provider that
+ * serves several major versions returns the table for the core's; any other ignores the argument.
+ */
+TW_EXPORT const tw_provider *tw_provider_entry(uint32_t core_abi_major);
 
 #ifdef __cplusplus
 }

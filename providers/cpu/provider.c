@@ -147,6 +147,8 @@ static const tw_kernel_def *const kernels[] = {
     &tw_cpu_dropout,
     &tw_cpu_sgd,
     &tw_cpu_adam,
+    &tw_cpu_lamb,
+    &tw_cpu_gradient_norm,
     &tw_cpu_matmul,
     &tw_cpu_conv,
     &tw_cpu_conv_input_gradient,
@@ -156,8 +158,9 @@ static const tw_kernel_def *const kernels[] = {
     &tw_cpu_mean_pool_gradient,
 };
 
-const tw_provider *tw_provider_entry(void)
+const tw_provider *tw_provider_entry(uint32_t core_abi_major)
 {
+    (void)core_abi_major;
     static const tw_provider provider = {
         .struct_size = sizeof provider,
         .abi_major = TW_PROVIDER_ABI_MAJOR,

@@ -47,12 +47,12 @@ static session session_open(const tw_direct_case *test)
 {
     void *plugin = dlopen(TW_TEST_PLUGIN_FOLDER "/libtrainwright-provider-cpu.so", RTLD_NOW);
     ck_assert_msg(plugin, "%s", dlerror());
-    const tw_provider *(*entry)(void) = NULL;
+    const tw_provider *(*entry)(uint32_t) = NULL;
     *(void **)&entry = dlsym(plugin, "tw_provider_entry");
 
     const tw_node *node = test->node;
     session opened = {
-        .provider = entry(),
+        .provider = entry(TW_PROVIDER_ABI_MAJOR),
         .view = {sizeof(tw_node_view), node->op->name, node->attributes, node->attributes_size,
                  test->layouts, node->input_count, &test->layouts[node->input_count], 1},
     };

@@ -18,9 +18,9 @@ static void open_provider(void)
 {
     void *plugin = dlopen(TW_TEST_PLUGIN_FOLDER "/libtrainwright-provider-cpu.so", RTLD_NOW);
     ck_assert_msg(plugin, "%s", dlerror());
-    const tw_provider *(*entry)(void) = NULL;
+    const tw_provider *(*entry)(uint32_t) = NULL;
     *(void **)&entry = dlsym(plugin, "tw_provider_entry");
-    provider = entry();
+    provider = entry(TW_PROVIDER_ABI_MAJOR);
 
     tw_message error;
     ck_assert_int_eq(try_open(0, &device, &error), TW_OK);
@@ -172,6 +172,24 @@ START_TEST(batch_norm_takes_channels_last)
 }
 END_TEST
 
+START_TEST(group_norm_takes_channels_last)
+{
+    static const tw_norm_attributes attributes = {.groups = 1};
+    const tw_layout image = {TW_F32, 3, {2, 2, 2}, {4, 1, 2}}, vector = {TW_F32, 1, {2}, {1}};
+    const tw_layout statistic = {TW_F32, 2, {2, 1}, {1, 1}};
+    const tw_layout inputs[] = {image, vector, vector}, outputs[] = {image, statistic, statistic};
+    float x[] = {1, 1, 3, 3, 10, 18, 10, 18}, scale[] = {2, 3}, bias[] = {0, 1};
+    float y[8], mean[2], variance[2];
+
+    tw_node_view node = {
+        sizeof node, TW_OP_GROUP_NORM, &attributes, sizeof attributes, inputs, 3, outputs, 3};
+    launch(&node, (void *[]){x, scale, bias, y, mean, variance});
+    ck_assert_mem_eq(mean, ((float[]){2, 14}), sizeof mean);
+    ck_assert_mem_eq(variance, ((float[]){1, 16}), sizeof variance);
+    ck_assert_mem_eq(y, ((float[]){-2, -2, 2, 4, -2, 4, -2, 4}), sizeof y);
+}
+END_TEST
+
 Suite *tw_test_suite(void)
 {
     Suite *suite = suite_create("cpu_provider");
@@ -183,5 +201,6 @@ Suite *tw_test_suite(void)
     tcase_add_test(table, outputs_may_replace_each_others_inputs);
     tcase_add_test(table, elementwise_outputs_take_strides);
     tcase_add_test(table, batch_norm_takes_channels_last);
+    tcase_add_test(table, group_norm_takes_channels_last);
     return suite;
 }
