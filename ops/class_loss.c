@@ -113,5 +113,16 @@ tw_value *tw_class_loss_mean(tw_class_loss loss)
 {
     tw_value *weight = tw_reduce_all(TW_REDUCE_SUM, loss.weights);
     tw_value *divisor = tw_select(tw_equal(weight, tw_like(weight, 0)), tw_like(weight, 1), weight);
-    return tw_divide(tw_reduce_all(TW_REDUCE_SUM, loss.losses), divisor);
+    tw_value *total = tw_reduce_all(TW_REDUCE_SUM, loss.losses);
+    tw_value *mean = tw_divide(total, divisor);
+    mean->tally.total = total;
+    mean->tally.count = weight;
+    return mean;
+}
+
+tw_value *tw_mark_as_sum(tw_value *sum)
+{
+    if (!sum->tally.total)
+        sum->tally.total = sum;
+    return sum;
 }

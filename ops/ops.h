@@ -212,6 +212,11 @@ void tw_sgd(const tw_update_scalars *scalars, const tw_sgd_attributes *attribute
             tw_update *updates, size_t count);
 void tw_adam(const tw_update_scalars *scalars, const tw_adam_attributes *attributes,
              tw_update *updates, size_t count);
+void tw_lamb(const tw_update_scalars *scalars, const tw_lamb_attributes *attributes,
+             tw_update *updates, size_t count);
+
+/* The scalar L2 norm of all the tensors together; an f32 0 if there are none. */
+tw_value *tw_gradient_norm(tw_graph *graph, tw_value *const *gradients, size_t count);
 
 /* ---- Classification losses, shared by ONNX's loss ops and attached losses ---- */
 
@@ -237,5 +242,7 @@ tw_class_loss tw_class_losses(const tw_class_loss_inputs *inputs);
 /* The scalar mean. With every label ignored it is 0 and has a zero gradient, where PyTorch's is
  * NaN. */
 tw_value *tw_class_loss_mean(tw_class_loss loss);
+/* Records that, as a loss, this value adds up over batches. Returns it. */
+tw_value *tw_mark_as_sum(tw_value *sum);
 
 #endif

@@ -17,6 +17,8 @@ const tw_op *tw_op_find(const char *name);
 
 /* How many of an instruction's args are positions of earlier instructions. */
 int tw_opcode_arity(tw_opcode opcode);
+/* The one operation of an elementwise node that has not been fused. */
+tw_opcode tw_elementwise_opcode(const tw_node *node);
 const char *tw_opcode_name(tw_opcode opcode);
 
 #endif

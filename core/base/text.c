@@ -62,9 +62,23 @@ static size_t edit_distance(const char *a, const char *b)
     return row[b_length];
 }
 
+/* Whether letters are the initials of a name of several words, as "lr" of "learning-rate". */
+static bool abbreviates(const char *letters, const char *name)
+{
+    size_t words = 0;
+    for (; *name; words++) {
+        if (letters[words] != *name)
+            return false;
+        name += strcspn(name, "-_");
+        name += strspn(name, "-_");
+    }
+    return words > 1 && letters[words] == '\0';
+}
+
 void tw_suggestion_offer(tw_suggestion *suggestion, const char *name)
 {
-    size_t distance = edit_distance(suggestion->wanted, name);
+    const char *wanted = suggestion->wanted;
+    size_t distance = abbreviates(wanted, name) ? 1 : edit_distance(wanted, name);
     if (!suggestion->nearest || distance < suggestion->distance) {
         suggestion->nearest = name;
         suggestion->distance = distance;

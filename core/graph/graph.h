@@ -41,6 +41,12 @@ struct tw_value {
     tw_value *assigned;
     /* Set on an input whose elements decided a shape, so that the graph holds only for them. */
     bool specialized;
+
+    /* Says how a loss was reduced, until the first pass: it is total / count, or with no count the
+     * sum total. Both are NULL for other values. */
+    struct {
+        tw_value *total, *count;
+    } tally;
 };
 
 typedef enum tw_segment {

@@ -6,25 +6,47 @@
 /* Often enough for someone who watches the file, without a system call in each short step. */
 static const double FLUSH_SECONDS = 0.2;
 
+/* A name from the model is quoted, and its prefix keeps a spreadsheet from taking it as a formula.
+ */
+static void write_header(const tw_csv_log *log)
+{
+    fputs("step,loss,learning_rate,seconds,epoch,examples", log->file);
+    for (size_t i = 0; i < tw_batch_count(log->gradient_norms); i++) {
+        fputs(",\"gradient_norm:", log->file);
+        for (const char *next = tw_tensor_name(tw_batch_at(log->gradient_norms, i)); *next;
+             next++) {
+            if (*next == '"')
+                fputc('"', log->file);
+            fputc(*next, log->file);
+        }
+        fputc('"', log->file);
+    }
+    fputc('\n', log->file);
+}
+
 static bool open_log(tw_csv_log *log)
 {
     log->numbers = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
     if (!log->numbers)
         return false;
     log->file = fopen(log->path, log->append ? "ae" : "we");
-    if (!log->file)
-        return false;
-    return log->append || fputs("step,loss,learning_rate,seconds,epoch,examples\n", log->file) >= 0;
+    if (log->file && !log->append)
+        write_header(log);
+    return log->file != NULL;
 }
 
 static bool write_row(tw_csv_log *log, const tw_progress *update)
 {
     locale_t callers = uselocale(log->numbers);
-    int written = fprintf(log->file, "%" PRId64 ",%.9g,%.9g,%.9f,%" PRId64 ",%" PRId64 "\n",
-                          update->step, update->loss, update->learning_rate, update->seconds,
-                          update->epoch, update->examples);
+    fprintf(log->file, "%" PRId64 ",%.9g,%.9g,%.9f,%" PRId64 ",%" PRId64, update->step,
+            update->loss, update->learning_rate, update->seconds, update->epoch, update->examples);
+    for (size_t i = 0; i < tw_batch_count(log->gradient_norms); i++) {
+        const double *norm = tw_tensor_data(tw_batch_at(log->gradient_norms, i));
+        fprintf(log->file, ",%.9g", *norm);
+    }
+    fputc('\n', log->file);
     uselocale(callers);
-    if (written < 0)
+    if (ferror(log->file))
         return false;
 
     log->unflushed_seconds += update->seconds;

@@ -7,10 +7,11 @@
 
 #include "core/base/status.h"
 
-/* Set path, which may be NULL for no log, and append; zero the rest. */
+/* Set the first three fields and zero the rest. */
 typedef struct tw_csv_log {
-    const char *path;
+    const char *path; /* NULL for no log */
     bool append;
+    const tw_batch *gradient_norms; /* f64 scalars that are read at each row; may be NULL */
 
     FILE *file;
     locale_t numbers;

@@ -3,16 +3,41 @@
 #include <math.h>
 
 #include "core/train/feeder.h"
+#include "core/train/loss.h"
 
+/* The sum of each tally over the batches. */
 typedef struct totals {
-    double loss, weight, hits;
-    bool classifies;
+    tw_arena arena;
+    TW_VECTOR(double) tallies;
 } totals;
 
-static double read_tally(const tw_plan *plan, tw_tally tally)
+/* share is the part of the batch's tallies that its examples account for. */
+static tw_status add_batch(totals *sums, const tw_plan *plan, int64_t examples, double share)
 {
-    const tw_tensor *result = &plan->results.items[tally];
-    return tw_load_real(result->dtype, result->data, 0);
+    for (size_t i = 0; i < plan->results.count - plan->checks.count; i++) {
+        if (i == sums->tallies.count && !TW_APPEND(&sums->arena, &sums->tallies, 0))
+            return tw_out_of_memory();
+        const tw_tensor *tally = &plan->results.items[i];
+        double weight = i == TW_TALLY_AVERAGED ? (double)examples : share;
+        sums->tallies.items[i] += weight * tw_load_real(tally->dtype, tally->data, 0);
+    }
+    return NULL;
+}
+
+static tw_metrics summarize(const totals *sums, const tw_feeder *feeder)
+{
+    const double *tallies = sums->tallies.items;
+    tw_metrics metrics = {.examples = feeder->example_count, .accuracy = NAN};
+    metrics.loss = tallies[TW_TALLY_SUMMED] + tallies[TW_TALLY_AVERAGED] / (double)metrics.examples;
+    for (size_t i = TW_TALLY_FIRST_COUNTED; i < sums->tallies.count; i += 2)
+        if (tallies[i + 1] != 0)
+            metrics.loss += tallies[i] / tallies[i + 1];
+
+    if (isnan(metrics.loss))
+        metrics.loss = NAN; /* without a sign, which would be printed */
+    else if (tw_loss_classifies(feeder->trainer->settings->loss))
+        metrics.accuracy = tallies[TW_TALLY_HITS] / tallies[TW_TALLY_FIRST_COUNTED + 1];
+    return metrics;
 }
 
 /* Runs count examples from first on. A fixed batch is filled up with the last of them. */
@@ -30,13 +55,7 @@ static tw_status measure(tw_feeder *feeder, int64_t first, int64_t count, totals
     TW_TRY(tw_trainer_request(trainer, TW_STEP_EVALUATE, batch));
     trainer->request.filler_count = attached ? size - count : 0;
     TW_TRY(tw_trainer_execute(trainer, &plan));
-
-    sums->loss += read_tally(plan, TW_TALLY_LOSS) * (attached ? 1 : (double)count);
-    sums->weight += attached ? read_tally(plan, TW_TALLY_WEIGHT) : (double)count;
-    sums->classifies = plan->results.count - plan->checks.count > TW_TALLY_HITS;
-    if (sums->classifies)
-        sums->hits += read_tally(plan, TW_TALLY_HITS);
-    return NULL;
+    return add_batch(sums, plan, count, attached ? 1 : (double)count / (double)size);
 }
 
 /* Fillers cannot be left out of a model's own loss, so with a fixed batch each example that is left
@@ -51,20 +70,21 @@ static int64_t next_count(const tw_feeder *feeder, int64_t remaining)
 
 tw_status tw_feeder_evaluate(tw_feeder *feeder, tw_metrics *out_metrics)
 {
-    totals sums = {0};
-    for (int64_t first = 0; first < feeder->example_count;) {
+    totals sums = {.arena.context = feeder->trainer->arena.context};
+    tw_status status;
+    int64_t first = 0;
+    do {
         int64_t count = next_count(feeder, feeder->example_count - first);
-        TW_TRY(tw_annotate(measure(feeder, first, count, &sums),
-                           "evaluating examples %" PRId64 " to %" PRId64, first,
-                           first + count - 1));
+        status =
+            tw_annotate(measure(feeder, first, count, &sums),
+                        "evaluating examples %" PRId64 " to %" PRId64, first, first + count - 1);
         first += count;
-    }
-    *out_metrics = (tw_metrics){
-        .examples = feeder->example_count,
-        .loss = sums.weight > 0 ? sums.loss / sums.weight : NAN,
-        .accuracy = sums.classifies && sums.weight > 0 ? sums.hits / sums.weight : NAN,
-    };
-    return NULL;
+    } while (!status && first < feeder->example_count);
+
+    if (!status)
+        *out_metrics = summarize(&sums, feeder);
+    tw_arena_release(&sums.arena);
+    return status;
 }
 
 tw_status tw_trainer_evaluate(tw_trainer *trainer, const tw_dataset *data,

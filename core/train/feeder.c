@@ -27,6 +27,25 @@ static tw_status create_loader(const tw_trainer *trainer, tw_step_kind kind, con
     return status;
 }
 
+/* class_count is 0 for the probabilities that bce takes. */
+static tw_status check_label(const tw_tensor *labels, int64_t index, int64_t class_count)
+{
+    if (class_count == 0) {
+        double probability = tw_load_real(labels->dtype, labels->data, index);
+        if (probability >= 0 && probability <= 1)
+            return NULL;
+        return tw_fail(TW_INVALID_DATA, "label %g is out of range; expected 0 to 1%s", probability,
+                       probability == UINT8_MAX ? ", so divide the labels by 255" : "");
+    }
+    int64_t label = tw_load_integer(labels->dtype, labels->data, index);
+    if ((label >= 0 && label < class_count) || label == TW_IGNORED_LABEL)
+        return NULL;
+    return tw_fail(TW_INVALID_DATA,
+                   "label %" PRId64 " is out of range; expected 0 to %" PRId64
+                   ", or %d to ignore an example",
+                   label, class_count - 1, TW_IGNORED_LABEL);
+}
+
 static tw_status check_labels(const tw_feeder *feeder, int64_t class_count)
 {
     size_t feed = feeder->trainer->model->inputs.count;
@@ -35,32 +54,41 @@ static tw_status check_labels(const tw_feeder *feeder, int64_t class_count)
         TW_TRY(tw_loader_gather_feed(feeder->loader, feed, &example, 1, &labels));
         int64_t count = tw_shape_count(labels->shape);
         for (int64_t i = 0; i < count; i++) {
-            int64_t label = tw_load_integer(labels->dtype, labels->data, i);
-            if ((label < 0 || label >= class_count) && label != TW_IGNORED_LABEL)
-                return tw_fail(TW_INVALID_DATA,
-                               "%s: example %" PRId64 ": label %" PRId64 " is out of range; "
-                               "expected 0 to %" PRId64 ", or %d to ignore an example",
-                               tw_loader_source(feeder->loader, feed), example, label,
-                               class_count - 1, TW_IGNORED_LABEL);
+            tw_status status = check_label(labels, i, class_count);
+            if (status)
+                return tw_annotate(status, "%s: example %" PRId64,
+                                   tw_loader_source(feeder->loader, feed), example);
         }
     }
     return NULL;
 }
 
-static tw_status rehearse(const tw_feeder *feeder)
+static tw_status plan_batch(const tw_feeder *feeder, int64_t size, const tw_planned_step **out_step)
 {
     tw_trainer *trainer = feeder->trainer;
     const tw_batch *batch;
-    const tw_planned_step *step;
-    TW_TRY(tw_loader_gather(feeder->loader, feeder->order, feeder->batch_size, &batch));
+    TW_TRY(tw_loader_gather(feeder->loader, feeder->order, size, &batch));
     TW_TRY(tw_trainer_request(trainer, feeder->kind, batch));
 
-    tw_status status = tw_trainer_plan(trainer, &step);
+    tw_status status = tw_trainer_plan(trainer, out_step);
     if (tw_status_code(status) == TW_INVALID_DATA && trainer->settings->loss != TW_LOSS_IN_GRAPH)
         return tw_annotate(status, "%s",
                            tw_loader_source(feeder->loader, trainer->model->inputs.count));
-    TW_TRY(status);
-    return step->class_count > 0 ? check_labels(feeder, step->class_count) : NULL;
+    return status;
+}
+
+static tw_status rehearse(const tw_feeder *feeder)
+{
+    const tw_planned_step *step;
+    TW_TRY(plan_batch(feeder, feeder->batch_size, &step));
+    if (tw_loss_classifies(feeder->trainer->settings->loss))
+        TW_TRY(check_labels(feeder, step->class_count));
+
+    int64_t left_over = feeder->example_count % feeder->batch_size;
+    if (feeder->batch_is_fixed || left_over == 0)
+        return NULL;
+    return tw_annotate(plan_batch(feeder, left_over, &step),
+                       "the last batch, of %" PRId64 " examples", left_over);
 }
 
 tw_status tw_feeder_open(tw_feeder *feeder, tw_trainer *trainer, tw_step_kind kind,

@@ -15,8 +15,9 @@ typedef struct tw_feeder {
     int64_t *order; /* the examples' numbers; at least batch_size of them, for the caller to set */
 } tw_feeder;
 
-/* For training or evaluation. Finds what is wrong with the data before any of it is used: plans the
- * first batch, and checks all class labels. Close the feeder even after a failure. */
+/* For training or evaluation. Finds what is wrong with the data before any of it is used: plans a
+ * whole batch and the short last one, and checks the range of all labels. Close the feeder even
+ * after a failure. */
 TW_MUST_USE tw_status tw_feeder_open(tw_feeder *feeder, tw_trainer *trainer, tw_step_kind kind,
                                      const tw_dataset *data);
 /* Accepts a zeroed struct. */

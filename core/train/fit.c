@@ -1,6 +1,5 @@
 /* The training loop. Where it is in the data follows from the number of updates alone. */
 #include <inttypes.h>
-#include <math.h>
 #include <time.h>
 
 #include "core/base/file.h"
@@ -20,7 +19,6 @@ typedef struct fit {
     int64_t steps_per_epoch;
     int64_t total_steps;
     bool stopped;
-    bool warned_of_divergence;
 } fit;
 
 static double now(void)
@@ -114,13 +112,6 @@ static tw_status update(fit *run, tw_progress *progress)
     progress->seconds = now() - start;
     progress->step = trainer->updates;
 
-    if (!isfinite(progress->loss) && !run->warned_of_divergence) {
-        run->warned_of_divergence = true;
-        tw_log(trainer->arena.context, TW_LOG_WARNING,
-               "the loss of step %" PRId64 " is not finite; check the data for NaN, or lower the "
-               "learning rate",
-               progress->step);
-    }
     tw_csv_log_write(&run->log, progress);
     report(run, progress);
     return NULL;
@@ -175,6 +166,11 @@ static tw_status train(fit *run, const tw_dataset *train_data, const tw_dataset 
     if (test_data)
         TW_TRY(tw_feeder_open(&run->test, trainer, TW_STEP_EVALUATE, test_data));
 
+    if (trainer->updates > 0 && trainer->updates >= run->total_steps)
+        tw_log(trainer->arena.context, TW_LOG_WARNING,
+               "nothing is left to train: the options ask for %" PRId64
+               " updates in all, and %" PRId64 " have been made",
+               run->total_steps, trainer->updates);
     while (trainer->updates < run->total_steps && !run->stopped)
         TW_TRY(train_epoch(run));
     if (trainer->settings->save_model)
@@ -189,7 +185,9 @@ tw_status tw_trainer_fit(tw_trainer *trainer, const tw_dataset *train_data,
     TW_REQUIRE(train_data);
     fit run = {
         .trainer = trainer,
-        .log = {.path = trainer->settings->log_csv, .append = trainer->started_log},
+        .log = {.path = trainer->settings->log_csv,
+                .append = trainer->started_log,
+                .gradient_norms = trainer->gradient_norms},
         .handler = handler,
         .user_data = user_data,
     };

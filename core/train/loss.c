@@ -7,6 +7,11 @@ bool tw_loss_has_classes(tw_loss_kind kind)
     return kind == TW_LOSS_CROSS_ENTROPY || kind == TW_LOSS_NLL;
 }
 
+bool tw_loss_classifies(tw_loss_kind kind)
+{
+    return tw_loss_has_classes(kind) || kind == TW_LOSS_BCE;
+}
+
 static tw_status check_attachable(const tw_model *model)
 {
     if (model->outputs.count == 0)
@@ -179,13 +184,13 @@ static int find_class_axis(int64_t class_axis, const tw_value *scores, const tw_
 
     if (best == 0 || !tw_dtype_is_integer(label->dtype)) {
         tw_tensor expected = tw_loss_guess_label(TW_LOSS_CROSS_ENTROPY, class_axis, scores);
-        tw_graph_fail(graph, TW_INVALID_DATA,
-                      "'" TW_LABEL_NAME "' is %s %s, expected class indices of type i64 and shape "
-                      "%s for the output %s%s",
-                      tw_dtype_name(label->dtype), tw_shape_format(label->shape).text,
-                      tw_shape_format(best ? label->shape : expected.shape).text,
-                      tw_shape_format(shape).text,
-                      tw_shape_equal(label->shape, shape) ? "; one-hot labels need an argmax" : "");
+        tw_graph_fail(
+            graph, TW_INVALID_DATA,
+            "a batch of '" TW_LABEL_NAME "' is %s %s, expected class indices of type i64 and shape "
+            "%s for the output %s%s",
+            tw_dtype_name(label->dtype), tw_shape_format(label->shape).text,
+            tw_shape_format(best ? label->shape : expected.shape).text, tw_shape_format(shape).text,
+            tw_shape_equal(label->shape, shape) ? "; one-hot labels need an argmax" : "");
     } else if (rival) {
         tw_graph_fail(graph, TW_INVALID_ARGUMENT,
                       "with the output %s and labels %s, the classes could be on axis %d or %d; "
@@ -224,7 +229,8 @@ static tw_loss_terms target_terms(tw_loss_kind kind, tw_value *output, tw_value 
 {
     if (judge_fit(label->shape, output->shape) == NO_FIT)
         tw_graph_fail(output->graph, TW_INVALID_DATA,
-                      "'" TW_LABEL_NAME "' has the shape %s, expected the output's shape %s; "
+                      "a batch of '" TW_LABEL_NAME
+                      "' has the shape %s, expected the output's shape %s; "
                       "labels are never broadcast",
                       tw_shape_format(label->shape).text, tw_shape_format(output->shape).text);
     tw_value *x = tw_widen(output);

@@ -10,6 +10,7 @@
 #define TW_IGNORED_LABEL (-100)
 
 bool tw_loss_has_classes(tw_loss_kind kind);
+bool tw_loss_classifies(tw_loss_kind kind);
 
 /* The position of the output that is the loss, or that the loss is attached to. */
 TW_MUST_USE tw_status tw_loss_find_output(const tw_model *model, tw_loss_kind kind,

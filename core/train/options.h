@@ -51,6 +51,7 @@ typedef struct tw_settings {
     int64_t threads;
 
     const char *save_model, *log_csv, *output_dir, *config;
+    bool gradient_norms;
     bool json, quiet;
 } tw_settings;
 

@@ -3,6 +3,7 @@
 #include "core/autodiff/autodiff.h"
 #include "core/passes/lower.h"
 #include "core/train/loss.h"
+#include "core/train/loss_parts.h"
 #include "core/train/update.h"
 
 typedef struct step_builder {
@@ -56,6 +57,7 @@ static tw_status build_forward(step_builder *builder)
         .initializers = builder->weights.initializers,
         .random_key = graph->inputs.items[TW_INPUT_RANDOM_KEY],
         .wanted_outputs = wanted,
+        .refusals = builder->request->refusals,
     };
     return tw_lower(&lowering, graph, builder->outputs);
 }
@@ -100,17 +102,30 @@ static tw_value *tally(const step_builder *builder, tw_value *terms)
     return tw_reduce_all(TW_REDUCE_SUM, terms);
 }
 
+static void add_tallies(tw_value *hits, tw_value *summed, tw_value *averaged,
+                        const tw_counted_part *counted, size_t counted_count)
+{
+    tw_graph_add_result(hits);
+    tw_graph_add_result(summed);
+    tw_graph_add_result(averaged);
+    for (size_t i = 0; i < counted_count; i++) {
+        tw_graph_add_result(counted[i].total);
+        tw_graph_add_result(counted[i].count);
+    }
+}
+
 static void build_evaluation(step_builder *builder)
 {
+    tw_value *zero = tw_real(builder->graph, TW_F32, 0);
     if (builder->settings->loss == TW_LOSS_IN_GRAPH) {
-        tw_graph_add_result(own_loss(builder));
+        tw_loss_parts parts = tw_loss_take_apart(own_loss(builder));
+        add_tallies(zero, parts.summed, parts.averaged, parts.counted.items, parts.counted.count);
         return;
     }
     tw_loss_terms terms = attach_loss(builder);
-    tw_graph_add_result(tally(builder, terms.losses));
-    tw_graph_add_result(tally(builder, terms.weights));
-    if (terms.hits)
-        tw_graph_add_result(tally(builder, tw_cast(terms.hits, TW_I64)));
+    tw_value *hits = terms.hits ? tally(builder, tw_cast(terms.hits, TW_I64)) : zero;
+    tw_counted_part whole = {tally(builder, terms.losses), tally(builder, terms.weights)};
+    add_tallies(hits, zero, zero, &whole, 1);
 }
 
 static tw_value *training_loss(step_builder *builder)
@@ -122,6 +137,15 @@ static tw_value *training_loss(step_builder *builder)
         return tw_class_loss_mean((tw_class_loss){terms.losses, terms.weights});
     tw_value *mean = tw_mean(terms.losses, tw_axes_between(0, terms.losses->shape.rank));
     return tw_reshape(mean, TW_SCALAR_SHAPE);
+}
+
+static void add_gradient_norms(const step_builder *builder, tw_value *const *gradients)
+{
+    builder->graph->site.origin = "the gradient norms";
+    for (size_t i = 0; i < builder->state->weights.count; i++)
+        if (builder->weights.parameters[i])
+            tw_graph_add_result(
+                tw_gradient_norm(builder->graph, &gradients[i], gradients[i] ? 1 : 0));
 }
 
 static void build_training(step_builder *builder)
@@ -148,7 +172,10 @@ static void build_training(step_builder *builder)
                       "the reason for each initializer",
                       builder->model->source);
 
+    if (builder->settings->gradient_norms)
+        add_gradient_norms(builder, gradients);
     tw_append_update(graph, &(tw_update_request){
+                                .loss = loss,
                                 .settings = builder->settings,
                                 .weights = weights,
                                 .parameters = builder->weights.parameters,

@@ -6,16 +6,23 @@
 #include "core/train/weights.h"
 
 typedef enum tw_step_kind {
-    TW_STEP_TRAIN,    /* its result is the loss */
+    TW_STEP_TRAIN,    /* its results are those of tw_training_result */
     TW_STEP_EVALUATE, /* its results are those of tw_tally */
     TW_STEP_RUN,      /* its results are the model's outputs */
 } tw_step_kind;
 
-/* Scalars that add up over batches. */
+typedef enum tw_training_result {
+    TW_RESULT_LOSS,
+    /* With the gradient-norms option: a scalar for each weight whose role is parameter. */
+    TW_RESULT_FIRST_NORM,
+} tw_training_result;
+
+/* Scalars: the parts of the loss as in loss_parts.h, of which an attached loss has one, counted. */
 typedef enum tw_tally {
-    TW_TALLY_LOSS,   /* the sum of an attached loss's terms, or the model's own loss */
-    TW_TALLY_WEIGHT, /* only for an attached loss: the number of terms */
-    TW_TALLY_HITS,   /* only for a classifier: the number of right predictions */
+    TW_TALLY_HITS, /* right predictions, or 0 unless the loss classifies */
+    TW_TALLY_SUMMED,
+    TW_TALLY_AVERAGED,
+    TW_TALLY_FIRST_COUNTED, /* a total and a count for each */
 } tw_tally;
 
 /* The graph's inputs are these scalars and then the request's tensors. */
@@ -33,6 +40,7 @@ typedef struct tw_step_request {
     size_t tensor_count;
     /* For evaluation with an attached loss: how many examples at the batch's end only fill it. */
     int64_t filler_count;
+    struct tw_refusals *refusals; /* as for tw_lower */
 } tw_step_request;
 
 /* What lasts from step to step. */

@@ -43,6 +43,7 @@ static bool keep_request(tw_planned_step *planned, const tw_graph *graph)
 {
     tw_arena *arena = &planned->plan->arena;
     tw_step_request *request = &planned->request;
+    request->refusals = NULL;
     request->tensors =
         tw_arena_copy(arena, request->tensors, request->tensor_count * sizeof(tw_tensor));
     for (size_t i = 0; request->tensors && i < request->tensor_count; i++) {

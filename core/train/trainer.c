@@ -17,6 +17,22 @@ static tw_status create_weights(tw_trainer *trainer)
     return NULL;
 }
 
+/* The initializers' own names are used, since those that they are shown by can repeat. */
+static tw_status create_gradient_norms(tw_trainer *trainer)
+{
+    const tw_weights *weights = &trainer->state.weights;
+    double *value = tw_arena_allocate(&trainer->arena, weights->count, sizeof *value);
+    trainer->norm_values = value;
+    if (!value)
+        return tw_out_of_memory();
+    TW_TRY(tw_batch_create(trainer->arena.context, &trainer->gradient_norms));
+    for (size_t i = 0; i < weights->count; i++)
+        if (weights->items[i].choice.role == TW_ROLE_PARAMETER)
+            TW_TRY(tw_batch_set(trainer->gradient_norms, weights->items[i].initializer->tensor.name,
+                                TW_F64, 0, NULL, value++));
+    return NULL;
+}
+
 static tw_status set_up(tw_trainer *trainer, const tw_options *options)
 {
     tw_context *context = trainer->arena.context;
@@ -37,6 +53,8 @@ static tw_status set_up(tw_trainer *trainer, const tw_options *options)
     TW_TRY(tw_devices_open(&trainer->devices, context, settings->device, settings->strict_placement,
                            (int)settings->threads));
     TW_TRY(create_weights(trainer));
+    if (settings->gradient_norms)
+        TW_TRY(create_gradient_norms(trainer));
     tw_loss_warn_of_misuse(trainer->model, settings->loss);
     return NULL;
 }
@@ -76,6 +94,7 @@ void tw_trainer_destroy(tw_trainer *trainer)
     tw_variable_release(&trainer->state.update_count);
     tw_devices_close(&trainer->devices);
     tw_batch_destroy(trainer->outputs);
+    tw_batch_destroy(trainer->gradient_norms);
     tw_options_destroy(trainer->options);
     tw_arena_release(&trainer->arena);
 
@@ -185,20 +204,50 @@ tw_status tw_trainer_prepare(tw_trainer *trainer, const tw_batch *batch)
     return NULL;
 }
 
+static double read_result(const tw_plan *plan, size_t position)
+{
+    const tw_tensor *result = &plan->results.items[position];
+    return tw_load_real(result->dtype, result->data, 0);
+}
+
+/* An update without examples would still move the weights, by momentum and decay. */
+static tw_status require_examples(const tw_step_request *request)
+{
+    const tw_tensor *first = request->tensors;
+    if (request->tensor_count == 0 || first->shape.rank == 0 || first->shape.dims[0] > 0)
+        return NULL;
+    return tw_fail(TW_INVALID_DATA, "the batch has no examples: '%s' has the shape %s", first->name,
+                   tw_shape_format(first->shape).text);
+}
+
 tw_status tw_trainer_step(tw_trainer *trainer, const tw_batch *batch, double *out_loss)
 {
     TW_REQUIRE(trainer);
     TW_REQUIRE(batch);
     const tw_plan *plan;
     TW_TRY(tw_trainer_request(trainer, TW_STEP_TRAIN, batch));
+    TW_TRY(require_examples(&trainer->request));
     TW_TRY(tw_trainer_execute(trainer, &plan));
 
+    double loss = read_result(plan, TW_RESULT_LOSS);
+    if (out_loss)
+        *out_loss = loss;
+    for (size_t i = 0; i < tw_batch_count(trainer->gradient_norms); i++)
+        trainer->norm_values[i] = read_result(plan, TW_RESULT_FIRST_NORM + i);
+    if (!isfinite(loss))
+        return tw_fail(
+            TW_INVALID_DATA,
+            "the loss is %s, so the weights were left as they were; look for such values "
+            "in the data, or lower the learning rate",
+            isnan(loss) ? "NaN" : "infinite");
     trainer->updates++;
     trainer->forward_steps = 0;
-    const tw_tensor *loss = &plan->results.items[0];
-    if (out_loss)
-        *out_loss = tw_load_real(loss->dtype, loss->data, 0);
     return NULL;
+}
+
+const tw_batch *tw_trainer_gradient_norms(const tw_trainer *trainer)
+{
+    return trainer ? trainer->gradient_norms : NULL;
 }
 
 tw_status tw_trainer_set_learning_rate(tw_trainer *trainer, double rate)

@@ -23,6 +23,8 @@ struct tw_trainer {
     const void **inputs;     /* its data, in the order of the step's inputs */
     tw_batch *outputs;
     tw_metrics metrics;
+    tw_batch *gradient_norms; /* NULL without the option */
+    double *norm_values;      /* which that batch points to */
 };
 
 /* Like tw_trainer_create, but accepts a model that has unsupported nodes. */

@@ -1,14 +1,14 @@
 #include "core/train/update.h"
 
-static tw_value *all_checks_pass(tw_graph *graph)
+#include <math.h>
+
+static tw_value *step_is_sound(tw_graph *graph, tw_value *loss)
 {
-    tw_value *gate = tw_integer(graph, TW_BOOL, 1);
-    for (size_t i = 0; i < graph->checks.count; i++) {
-        tw_value *passed =
-            tw_equal(graph->checks.items[i].offender, tw_integer(graph, TW_I64, TW_NO_OFFENDER));
-        gate = i == 0 ? passed : tw_and(gate, passed);
-    }
-    return gate;
+    tw_value *sound = tw_less(tw_unary(TW_EW_ABS, loss), tw_like(loss, INFINITY));
+    tw_value *no_offender = tw_integer(graph, TW_I64, TW_NO_OFFENDER);
+    for (size_t i = 0; i < graph->checks.count; i++)
+        sound = tw_and(sound, tw_equal(graph->checks.items[i].offender, no_offender));
+    return sound;
 }
 
 static void gate_assignments(tw_graph *graph, tw_value *gate)
@@ -76,7 +76,7 @@ void tw_append_update(tw_graph *graph, const tw_update_request *request)
     tw_value *count =
         tw_graph_variable(graph, "update count", TW_I64, TW_SCALAR_SHAPE, request->update_count);
     tw_update_scalars scalars = {
-        .gate = all_checks_pass(graph),
+        .gate = step_is_sound(graph, request->loss),
         .learning_rate = request->learning_rate,
         .step = tw_offset(count, 1),
     };

@@ -8,6 +8,7 @@
 typedef struct tw_update_request {
     const tw_settings *settings;
     tw_weights *weights;
+    tw_value *loss;
     tw_value *const *parameters; /* for each weight, as in tw_weight_values */
     tw_value *const *gradients;  /* likewise; a weight without one stays as it is */
     tw_value *learning_rate;     /* a scalar */
@@ -15,7 +16,8 @@ typedef struct tw_update_request {
 } tw_update_request;
 
 /* Appends the update. It and the assignments that the graph has already, such as batch norm's,
- * take effect only if all of the graph's checks pass. Errors stick to the graph. */
+ * take effect only if the loss is finite and all of the graph's checks pass. Errors stick to the
+ * graph. */
 void tw_append_update(tw_graph *graph, const tw_update_request *request);
 
 #endif

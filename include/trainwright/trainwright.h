@@ -7,7 +7,8 @@
  *           so handles may be destroyed in any order.
  * Threads.  A handle serves one thread at a time, except that contexts, models and data sets may be
  *           shared once they are set up. Trainers are independent of one another.
- * Structs.  The library's structs grow by appending, so they are only ever passed by pointer. */
+ * Structs.  The library's structs grow by appending, so they are only ever passed by pointer.
+ *           A field that is added names its first version, to compare with tw_version. */
 #ifndef TRAINWRIGHT_TRAINWRIGHT_H
 #define TRAINWRIGHT_TRAINWRIGHT_H
 
@@ -213,10 +214,13 @@ TW_EXPORT void tw_trainer_destroy(tw_trainer *trainer);
 TW_EXPORT TW_MUST_USE tw_status tw_trainer_prepare(tw_trainer *trainer, const tw_batch *batch);
 
 /* One update. The batch holds the model's inputs, and "label" if a loss is attached. The first
- * batch of each shape is planned; later ones allocate nothing. Bad data leaves the weights as they
- * were. out_loss may be NULL. */
+ * batch of each shape is planned; later ones allocate nothing. Bad data, or a loss that is not
+ * finite, is TW_INVALID_DATA and leaves the weights as they were. out_loss may be NULL. */
 TW_EXPORT TW_MUST_USE tw_status tw_trainer_step(tw_trainer *trainer, const tw_batch *batch,
                                                 double *out_loss);
+/* With the gradient-norms option, the L2 norm of each parameter's gradient in the latest step, as
+ * f64 scalars by name. They belong to the trainer. NULL without the option. */
+TW_EXPORT const tw_batch *tw_trainer_gradient_norms(const tw_trainer *trainer);
 /* Applies from the next update on, and plans nothing anew. */
 TW_EXPORT TW_MUST_USE tw_status tw_trainer_set_learning_rate(tw_trainer *trainer, double rate);
 

@@ -13,7 +13,9 @@ static tw_value *reduce_loss(tw_lowering *lowering, tw_class_loss loss)
     loss_reduction reduction = (loss_reduction)tw_attribute_choice(lowering, "reduction", names);
     if (reduction == NONE)
         return loss.losses;
-    return reduction == SUM ? tw_reduce_all(TW_REDUCE_SUM, loss.losses) : tw_class_loss_mean(loss);
+    if (reduction == SUM)
+        return tw_mark_as_sum(tw_reduce_all(TW_REDUCE_SUM, loss.losses));
+    return tw_class_loss_mean(loss);
 }
 
 static tw_value *class_loss(tw_lowering *lowering, bool scores_are_logits)

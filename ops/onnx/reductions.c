@@ -87,7 +87,10 @@ static tw_value *lower_reduce(tw_lowering *lowering)
     /* Even over no axes, the steps around the reduction apply, such as ReduceL1's magnitude. */
     if (listed.count == 0 && !tw_attribute_flag(lowering, "noop_with_empty_axes", false))
         axes = tw_axes_between(0, x->shape.rank);
-    return apply_keepdims(lowering, tw_cast(reducers[variant](x, axes), x->dtype), axes);
+    tw_value *reduced = reducers[variant](x, axes);
+    if (variant == SUM || variant == SUM_OF_SQUARES || variant == L1_NORM)
+        tw_mark_as_sum(reduced);
+    return apply_keepdims(lowering, tw_cast(reduced, x->dtype), axes);
 }
 
 static tw_value *lower_arg_extreme(tw_lowering *lowering)

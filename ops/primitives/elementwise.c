@@ -145,12 +145,17 @@ static bool is_single_operation(const tw_node *node)
     return true;
 }
 
+tw_opcode tw_elementwise_opcode(const tw_node *node)
+{
+    const tw_instruction *program = node->attributes;
+    return program[node->input_count].opcode;
+}
+
 static void elementwise_gradient(const tw_backward *backward)
 {
     const tw_node *node = backward->node;
-    const tw_instruction *program = node->attributes;
     if (is_single_operation(node))
-        tw_opcode_gradient(program[node->input_count].opcode, backward);
+        tw_opcode_gradient(tw_elementwise_opcode(node), backward);
     else
         tw_graph_fail(node->graph, TW_INTERNAL,
                       "an elementwise program was fused before it was differentiated");

@@ -212,3 +212,29 @@ def test_control_characters_in_names_are_escaped(folder):
 
     assert run(*INSPECT, "--json").stdout.replace("\n", "").isprintable()
     assert run_json(*INSPECT)["inputs"][0]["name"] == name
+
+
+def test_a_loss_that_is_not_finite_keeps_the_existing_model(classifier, folder):
+    before = (folder / "model.onnx").read_bytes()
+    classifier.x[5, 1] = np.nan
+    np.savez("data.npz", x=classifier.x, label=classifier.label)
+    assert_refused((*TRAIN, "--save-model", "model.onnx"), "step 1", "the loss is NaN")
+    assert (folder / "model.onnx").read_bytes() == before
+    assert run_json(*EVAL) == {"loss": None, "examples": len(classifier.x)}
+
+
+def test_bce_label_out_of_range(classifier):
+    np.savez("data.npz", x=classifier.x, label=np.full((len(classifier.x), 3), 255, np.uint8))
+    assert_refused((*TRAIN, "--loss", "bce"), "data.npz", "example 0", "label 255", "0 to 1")
+
+
+def test_a_last_batch_that_cannot_run_is_found_before_training(classifier, folder):
+    nodes = [
+        make_node("Reshape", ["x", "shape"], ["fixed"], "hard-coded"),
+        make_node("MatMul", ["fixed", "weight"], ["y"]),
+    ]
+    weights = classifier.weights | {"shape": np.array([16, 4])}
+    save_model("model.onnx", nodes, {"x": ["batch", 4]}, {"y": ["batch", 3]}, weights)
+    arguments = (*TRAIN, "--batch-size", 16, "--log-csv", "log.csv")
+    assert_refused(arguments, "the last batch, of 8 examples", "hard-coded")
+    assert not (folder / "log.csv").exists()
