@@ -1,6 +1,7 @@
 pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
 
-add_library(tw_test_support STATIC support/graphs.c support/models.c support/suite.c)
+add_library(tw_test_support STATIC
+    support/faults.c support/graphs.c support/models.c support/suite.c)
 target_link_libraries(tw_test_support PUBLIC tw_core PkgConfig::CHECK)
 target_compile_definitions(tw_test_support PUBLIC
     TW_TEST_PLUGIN_FOLDER="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}"
@@ -15,6 +16,6 @@ function(tw_add_suite name)
     add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
-foreach(area base compiler ops lowering onnx cpu data options train)
+foreach(area base compiler ops lowering onnx cpu data options train programs)
     add_subdirectory(${area})
 endforeach()

@@ -69,11 +69,17 @@ def stepped_model(case, tmp_path_factory):
     return path
 
 
-def constants_of(path, parameter_names):
+def running_statistics(path):
+    """Those of the batch norms that are in training mode, which have further outputs."""
+    nodes = [node for node in onnx.load(path).graph.node if node.op_type == "BatchNormalization"]
+    return {name for node in nodes if len(node.output) > 1 for name in node.input[3:]}
+
+
+def constants_of(path, changing):
     initializers = {
         name: (array.dtype, array.shape, array.tobytes())
         for name, array in read_weights(path).items()
-        if name not in parameter_names
+        if name not in changing
     }
     return initializers, [node for node in onnx.load(path).graph.node if node.op_type == "Constant"]
 
@@ -93,8 +99,8 @@ def test_sgd_follows_the_gradients(case, stepped_model):
 
 
 def test_constants_stay_as_they_were(case, stepped_model):
-    parameters = case.gradients.keys()
-    assert constants_of(stepped_model, parameters) == constants_of(case.model, parameters)
+    changing = case.gradients.keys() | running_statistics(case.model)
+    assert constants_of(stepped_model, changing) == constants_of(case.model, changing)
 
 
 def test_saved_model_is_valid_and_keeps_its_interface(case, stepped_model):
