@@ -45,5 +45,7 @@ extern const tw_op tw_op_linear_cross_entropy;
 extern const tw_op tw_op_linear_cross_entropy_gradient;
 extern const tw_op tw_op_sgd;
 extern const tw_op tw_op_adam;
+extern const tw_op tw_op_lamb;
+extern const tw_op tw_op_gradient_norm;
 
 #endif

@@ -53,6 +53,8 @@ const tw_op *const tw_all_ops[] = {
     &tw_op_linear_cross_entropy_gradient,
     &tw_op_sgd,
     &tw_op_adam,
+    &tw_op_lamb,
+    &tw_op_gradient_norm,
 
     NULL,
 };

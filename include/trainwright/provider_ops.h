@@ -370,4 +370,23 @@ typedef struct tw_adam_attributes {
     int64_t decay; /* a tw_adam_decay */
 } tw_adam_attributes;
 
+/* State: the moments m and v, which change as in Adam. Then, with each parameter's own L2 norms,
+ *   d = m / (1 - beta1^t) / (sqrt(v) / sqrt(1 - beta2^t) + epsilon) + weight_decay * w
+ *   w -= rate * ratio * d
+ * where ratio is |w| / |d| brought within its bounds, or 1 if either norm is 0. */
+#define TW_OP_LAMB "lamb"
+
+typedef struct tw_lamb_attributes {
+    double beta1, beta2;
+    double epsilon; /* greater than 0 */
+    double weight_decay;
+    double ratio_min, ratio_max; /* 0 and infinity for no bounds */
+    int64_t bias_correction;     /* if 0, both terms 1 - beta^t are taken as 1 */
+} tw_lamb_attributes;
+
+/* (one or more tensors, each of its own shape and type) -> (norm []): the L2 norm of all elements
+ * together, in f64 if any input is f64 and otherwise in f32. It is not finite if an element is not,
+ * and need not be if the sum of squares overflows its type. */
+#define TW_OP_GRADIENT_NORM "gradient_norm"
+
 #endif

@@ -1,3 +1,4 @@
 target_sources(tw_core PRIVATE
-    adam.c attention.c cross_entropy.c dropout.c linear_cross_entropy.c norms.c optimizer.c
+    adam.c attention.c cross_entropy.c dropout.c linear_cross_entropy.c gradient_norm.c
+    norms.c optimizer.c
     sgd.c softmax.c)

@@ -1,4 +1,4 @@
-/* Adam and AdamW. */
+/* Adam, AdamW and LAMB, which keep the same two moments. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -11,14 +11,46 @@ enum {
     STATE_COUNT,
 };
 
+static bool expect_betas_and_decay(const tw_node *node, double beta1, double beta2, double decay)
+{
+    return tw_expect_fraction(node, "beta1", beta1) && tw_expect_fraction(node, "beta2", beta2) &&
+           tw_expect_amount(node, "the weight decay", decay);
+}
+
+static tw_value *moving_average(tw_value *average, tw_value *sample, double beta)
+{
+    return tw_add(tw_scale(average, beta), tw_scale(sample, 1 - beta));
+}
+
+static void update_moments(tw_value **moments, tw_value *gradient, double beta1, double beta2)
+{
+    moments[FIRST_MOMENT] = moving_average(moments[FIRST_MOMENT], gradient, beta1);
+    moments[SECOND_MOMENT] = moving_average(moments[SECOND_MOMENT], tw_square(gradient), beta2);
+}
+
+/* m / (sqrt(v) / root_correction + epsilon) */
+static tw_value *quotient_of(tw_value *const *moments, tw_value *root_correction, double epsilon)
+{
+    tw_value *spread = tw_divide(tw_sqrt(moments[SECOND_MOMENT]), root_correction);
+    return tw_divide(moments[FIRST_MOMENT], tw_offset(spread, epsilon));
+}
+
+/* 1 - beta^t, without the cancellation that a beta near 1 would cause. */
+static tw_value *bias_correction(double beta, tw_value *const *inputs)
+{
+    tw_value *time = tw_cast(inputs[TW_OPTIMIZER_STEP], inputs[TW_OPTIMIZER_LEARNING_RATE]->dtype);
+    return tw_negate(tw_unary(TW_EW_EXPM1, tw_scale(time, log(beta))));
+}
+
+/* ---- Adam ---- */
+
 static void infer_adam(tw_node *node)
 {
     const tw_adam_attributes *attributes = node->attributes;
     if (!tw_expect_signature(node, node->input_count, sizeof *attributes) ||
-        !tw_expect_fraction(node, "beta1", attributes->beta1) ||
-        !tw_expect_fraction(node, "beta2", attributes->beta2) ||
-        !tw_expect_amount(node, "epsilon", attributes->epsilon) ||
-        !tw_expect_amount(node, "the weight decay", attributes->weight_decay))
+        !expect_betas_and_decay(node, attributes->beta1, attributes->beta2,
+                                attributes->weight_decay) ||
+        !tw_expect_amount(node, "epsilon", attributes->epsilon))
         return;
     if (attributes->decay == TW_ADAM_DECAY_GRADIENT || attributes->decay == TW_ADAM_DECAY_WEIGHTS)
         tw_optimizer_infer(node, STATE_COUNT);
@@ -34,11 +66,6 @@ typedef struct adam_step {
     tw_value *weight_factor;   /* NULL unless the weights decay directly */
 } adam_step;
 
-static tw_value *moving_average(tw_value *average, tw_value *sample, double beta)
-{
-    return tw_add(tw_scale(average, beta), tw_scale(sample, 1 - beta));
-}
-
 static void update_with_adam(const void *context, tw_update *update)
 {
     const adam_step *step = context;
@@ -50,33 +77,19 @@ static void update_with_adam(const void *context, tw_update *update)
     else if (attributes->weight_decay != 0)
         gradient = tw_add(gradient, tw_scale(weights, attributes->weight_decay));
 
-    tw_value *first = moving_average(update->states[FIRST_MOMENT], gradient, attributes->beta1);
-    tw_value *second =
-        moving_average(update->states[SECOND_MOMENT], tw_square(gradient), attributes->beta2);
-    tw_value *spread =
-        tw_offset(tw_divide(tw_sqrt(second), step->root_correction), attributes->epsilon);
-
-    update->states[FIRST_MOMENT] = first;
-    update->states[SECOND_MOMENT] = second;
-    update->weights =
-        tw_subtract(weights, tw_multiply(step->corrected_rate, tw_divide(first, spread)));
-}
-
-/* 1 - beta^time, without the cancellation that a beta near 1 would cause. */
-static tw_value *bias_correction(double beta, tw_value *time)
-{
-    return tw_negate(tw_unary(TW_EW_EXPM1, tw_scale(time, log(beta))));
+    update_moments(update->states, gradient, attributes->beta1, attributes->beta2);
+    tw_value *direction = quotient_of(update->states, step->root_correction, attributes->epsilon);
+    update->weights = tw_subtract(weights, tw_multiply(step->corrected_rate, direction));
 }
 
 static void decompose_adam(const tw_node *node, tw_value *const *inputs, tw_value **outputs)
 {
     const tw_adam_attributes *attributes = node->attributes;
     tw_value *rate = inputs[TW_OPTIMIZER_LEARNING_RATE];
-    tw_value *time = tw_cast(inputs[TW_OPTIMIZER_STEP], rate->dtype);
     adam_step step = {
         .attributes = attributes,
-        .corrected_rate = tw_divide(rate, bias_correction(attributes->beta1, time)),
-        .root_correction = tw_sqrt(bias_correction(attributes->beta2, time)),
+        .corrected_rate = tw_divide(rate, bias_correction(attributes->beta1, inputs)),
+        .root_correction = tw_sqrt(bias_correction(attributes->beta2, inputs)),
     };
     if (attributes->decay == TW_ADAM_DECAY_WEIGHTS && attributes->weight_decay != 0)
         step.weight_factor = tw_offset(tw_scale(rate, -attributes->weight_decay), 1);
@@ -96,5 +109,94 @@ void tw_adam(const tw_update_scalars *scalars, const tw_adam_attributes *attribu
              tw_update *updates, size_t count)
 {
     tw_optimizer_apply(&tw_op_adam, attributes, sizeof *attributes, STATE_COUNT, scalars, updates,
+                       count);
+}
+
+/* ---- LAMB ---- */
+
+static void infer_lamb(tw_node *node)
+{
+    const tw_lamb_attributes *attributes = node->attributes;
+    if (!tw_expect_signature(node, node->input_count, sizeof *attributes) ||
+        !expect_betas_and_decay(node, attributes->beta1, attributes->beta2,
+                                attributes->weight_decay) ||
+        !tw_expect_amount(node, "epsilon", attributes->epsilon) ||
+        !tw_expect_amount(node, "the least trust ratio", attributes->ratio_min))
+        return;
+    /* One element's 0 / 0 would reach all the others through the norm. */
+    if (attributes->epsilon == 0)
+        tw_reject(node, "epsilon is 0; expected more than 0");
+    else if (!(attributes->ratio_max >= attributes->ratio_min))
+        tw_reject(node, "the greatest trust ratio is %g; expected at least the least, %g",
+                  attributes->ratio_max, attributes->ratio_min);
+    else
+        tw_optimizer_infer(node, STATE_COUNT);
+}
+
+/* What all parameters of one update share. */
+typedef struct lamb_step {
+    const tw_lamb_attributes *attributes;
+    tw_value *rate;
+    tw_value *first_correction, *root_correction;
+} lamb_step;
+
+static tw_value *norm_of(tw_value *x)
+{
+    return tw_sqrt(tw_reduce_all(TW_REDUCE_SUM, tw_square(x)));
+}
+
+static tw_value *trust_ratio(const tw_lamb_attributes *attributes, tw_value *weights,
+                             tw_value *direction)
+{
+    tw_value *weight_norm = norm_of(weights), *direction_norm = norm_of(direction);
+    tw_value *ratio = tw_divide(weight_norm, direction_norm);
+    ratio = tw_maximum(ratio, tw_like(ratio, attributes->ratio_min));
+    ratio = tw_minimum(ratio, tw_like(ratio, attributes->ratio_max));
+    tw_value *zero = tw_like(ratio, 0);
+    tw_value *is_undefined = tw_or(tw_equal(weight_norm, zero), tw_equal(direction_norm, zero));
+    return tw_select(is_undefined, tw_like(ratio, 1), ratio);
+}
+
+static void update_with_lamb(const void *context, tw_update *update)
+{
+    const lamb_step *step = context;
+    const tw_lamb_attributes *attributes = step->attributes;
+    update_moments(update->states, update->gradient, attributes->beta1, attributes->beta2);
+    tw_value *direction =
+        tw_divide(quotient_of(update->states, step->root_correction, attributes->epsilon),
+                  step->first_correction);
+    if (attributes->weight_decay != 0)
+        direction = tw_add(direction, tw_scale(update->weights, attributes->weight_decay));
+
+    tw_value *rate = tw_multiply(step->rate, trust_ratio(attributes, update->weights, direction));
+    update->weights = tw_subtract(update->weights, tw_multiply(rate, direction));
+}
+
+static void decompose_lamb(const tw_node *node, tw_value *const *inputs, tw_value **outputs)
+{
+    const tw_lamb_attributes *attributes = node->attributes;
+    lamb_step step = {.attributes = attributes, .rate = inputs[TW_OPTIMIZER_LEARNING_RATE]};
+    if (attributes->bias_correction) {
+        step.first_correction = bias_correction(attributes->beta1, inputs);
+        step.root_correction = tw_sqrt(bias_correction(attributes->beta2, inputs));
+    } else {
+        step.first_correction = step.root_correction = tw_like(step.rate, 1);
+    }
+    tw_optimizer_decompose(node, inputs, outputs, update_with_lamb, &step);
+}
+
+const tw_op tw_op_lamb = {
+    .name = TW_OP_LAMB,
+    .level = TW_COMPOSITE,
+    .infer = infer_lamb,
+    .backward_only = true,
+    .may_overwrite = tw_optimizer_may_overwrite,
+    .decompose = decompose_lamb,
+};
+
+void tw_lamb(const tw_update_scalars *scalars, const tw_lamb_attributes *attributes,
+             tw_update *updates, size_t count)
+{
+    tw_optimizer_apply(&tw_op_lamb, attributes, sizeof *attributes, STATE_COUNT, scalars, updates,
                        count);
 }

@@ -19,7 +19,7 @@ add_library(tw_provider_cpu MODULE
     primitives/copy.c primitives/elementwise.c primitives/gather.c primitives/iota.c
     primitives/program.c primitives/random.c primitives/ranking.c primitives/reduce.c
     primitives/rows.c primitives/scan.c primitives/scatter.c
-    composites/channel_norms.c composites/row_norms.c
+    composites/channel_norms.c composites/gradient_norm.c composites/row_norms.c
     composites/optimizers.c composites/softmax.c)
 set_target_properties(tw_provider_cpu PROPERTIES OUTPUT_NAME trainwright-provider-cpu)
 target_link_libraries(tw_provider_cpu PRIVATE tw_cpu_settings)

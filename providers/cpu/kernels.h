@@ -17,7 +17,8 @@ extern const tw_kernel_def tw_cpu_batch_norm, tw_cpu_batch_norm_gradient;
 extern const tw_kernel_def tw_cpu_group_norm, tw_cpu_group_norm_gradient;
 extern const tw_kernel_def tw_cpu_layer_norm, tw_cpu_layer_norm_gradient;
 extern const tw_kernel_def tw_cpu_rms_norm, tw_cpu_rms_norm_gradient;
-extern const tw_kernel_def tw_cpu_dropout, tw_cpu_sgd, tw_cpu_adam;
+extern const tw_kernel_def tw_cpu_dropout, tw_cpu_sgd, tw_cpu_adam, tw_cpu_lamb;
+extern const tw_kernel_def tw_cpu_gradient_norm;
 
 /* ---- For supports ---- */
 

@@ -1,24 +1,32 @@
-/* SGD and Adam. The tasks are the elements of all parameters, end to end, so that threads get equal
+/* SGD, Adam and LAMB. The tasks are blocks of all parameters, end to end, so that threads get equal
  * shares whatever the parameters' sizes. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "composites/blocks.h"
 #include "kernels.h"
 #include "vector/vectors.h"
 #include "walk.h"
 
+typedef enum algorithm {
+    SGD,
+    ADAM,
+    LAMB,
+} algorithm;
+
 typedef struct optimizer_plan {
     tw_cpu_schedule schedule;
-    tw_cpu_optimizer *update;
-    bool is_adam;
+    const tw_cpu_vectors *vectors;
+    algorithm algorithm;
     union {
         tw_sgd_attributes sgd;
         tw_adam_attributes adam;
+        tw_lamb_attributes lamb;
     };
     size_t outputs_each; /* the weights and the states */
-    size_t input_count, parameter_count;
-    int64_t starts[]; /* each parameter's first task, and then the number of tasks */
+    size_t input_count;
+    tw_cpu_blocked_tensor parameters[];
 } optimizer_plan;
 
 /* Each parameter has one more input than it has outputs: its gradient. */
@@ -42,44 +50,124 @@ static tw_cpu_step sgd_step(const tw_sgd_attributes *attributes, double rate)
     };
 }
 
-static tw_cpu_step adam_step(const tw_adam_attributes *attributes, double rate, double number)
+static tw_cpu_step moment_step(double beta1, double beta2, double epsilon, double number)
 {
-    bool decays_weights = attributes->decay == TW_ADAM_DECAY_WEIGHTS;
     return (tw_cpu_step){
-        .gradient_decay = decays_weights ? 0 : (float)attributes->weight_decay,
-        .weight_factor = decays_weights ? (float)(1 - rate * attributes->weight_decay) : 1,
-        .rate = (float)(rate / (1 - pow(attributes->beta1, number))),
-        .beta1 = (float)attributes->beta1,
-        .one_minus_beta1 = (float)(1 - attributes->beta1),
-        .beta2 = (float)attributes->beta2,
-        .one_minus_beta2 = (float)(1 - attributes->beta2),
-        .root_correction = (float)(1 / sqrt(1 - pow(attributes->beta2, number))),
-        .epsilon = (float)attributes->epsilon,
+        .beta1 = (float)beta1,
+        .one_minus_beta1 = (float)(1 - beta1),
+        .beta2 = (float)beta2,
+        .one_minus_beta2 = (float)(1 - beta2),
+        .root_correction = (float)(1 / sqrt(1 - pow(beta2, number))),
+        .epsilon = (float)epsilon,
     };
 }
 
-static tw_cpu_step read_step(const optimizer_plan *plan, void *const *operands)
+static tw_cpu_step adam_step(const tw_adam_attributes *attributes, double rate, double number)
 {
-    double rate = *(const float *)operands[TW_OPTIMIZER_LEARNING_RATE];
-    double number = (double)*(const int64_t *)operands[TW_OPTIMIZER_STEP];
+    bool decays_weights = attributes->decay == TW_ADAM_DECAY_WEIGHTS;
     tw_cpu_step step =
-        plan->is_adam ? adam_step(&plan->adam, rate, number) : sgd_step(&plan->sgd, rate);
-    step.gradient_scale = *(const float *)operands[TW_OPTIMIZER_GRADIENT_SCALE];
+        moment_step(attributes->beta1, attributes->beta2, attributes->epsilon, number);
+    step.gradient_decay = decays_weights ? 0 : (float)attributes->weight_decay;
+    step.weight_factor = decays_weights ? (float)(1 - rate * attributes->weight_decay) : 1;
+    step.rate = (float)(rate / (1 - pow(attributes->beta1, number)));
     return step;
 }
 
-static tw_cpu_update locate(const optimizer_plan *plan, void *const *operands, size_t parameter,
-                            int64_t first, int64_t count)
+static tw_cpu_step lamb_step(const tw_lamb_attributes *attributes, double rate, double number)
 {
-    void *const *inputs = operands + gradient_input(parameter, plan->outputs_each);
-    void *const *outputs = operands + plan->input_count + parameter * plan->outputs_each;
-    tw_cpu_update update = {.count = count, .gradient = (const float *)inputs[0] + first};
+    /* The corrections fade with time. */
+    if (!attributes->bias_correction)
+        number = INFINITY;
+    tw_cpu_step step =
+        moment_step(attributes->beta1, attributes->beta2, attributes->epsilon, number);
+    step.first_correction = (float)(1 / (1 - pow(attributes->beta1, number)));
+    step.direction_decay = (float)attributes->weight_decay;
+    step.rate = (float)rate;
+    return step;
+}
+
+static tw_cpu_step read_step(const tw_cpu_share *share)
+{
+    const optimizer_plan *plan = share->plan;
+    double rate = *(const float *)share->operands[TW_OPTIMIZER_LEARNING_RATE];
+    double number = (double)*(const int64_t *)share->operands[TW_OPTIMIZER_STEP];
+    tw_cpu_step step;
+    if (plan->algorithm == SGD)
+        step = sgd_step(&plan->sgd, rate);
+    else if (plan->algorithm == ADAM)
+        step = adam_step(&plan->adam, rate, number);
+    else
+        step = lamb_step(&plan->lamb, rate, number);
+    step.gradient_scale = *(const float *)share->operands[TW_OPTIMIZER_GRADIENT_SCALE];
+    return step;
+}
+
+static bool is_open(const tw_cpu_share *share)
+{
+    return *(const uint8_t *)share->operands[TW_OPTIMIZER_GATE];
+}
+
+static tw_cpu_update locate(const tw_cpu_share *share, tw_cpu_block block)
+{
+    const optimizer_plan *plan = share->plan;
+    void *const *inputs = share->operands + gradient_input(block.tensor, plan->outputs_each);
+    void *const *outputs = share->operands + plan->input_count + block.tensor * plan->outputs_each;
+    tw_cpu_update update = {.count = block.count,
+                            .gradient = (const float *)inputs[0] + block.first};
     for (size_t i = 0; i < plan->outputs_each; i++) {
-        update.old[i] = (const float *)inputs[1 + i] + first;
-        update.updated[i] = (float *)outputs[i] + first;
+        update.old[i] = (const float *)inputs[1 + i] + block.first;
+        update.updated[i] = (float *)outputs[i] + block.first;
     }
     return update;
 }
+
+/* ---- LAMB's first two passes. Scratch holds the squares of each block. ---- */
+
+static void update_moments(const tw_cpu_share *share)
+{
+    const optimizer_plan *plan = share->plan;
+    if (!is_open(share))
+        return;
+    tw_cpu_step step = read_step(share);
+    tw_cpu_squares *squares = share->scratch;
+    tw_cpu_block block = {0};
+    for (int64_t index = share->begin; index < share->end; index++) {
+        block = tw_cpu_block_at(plan->parameters, index, block.tensor);
+        tw_cpu_update update = locate(share, block);
+        squares[index] = plan->vectors->lamb_moments(&step, &update);
+    }
+}
+
+/* Leaves each parameter's totals in the place of its first block. A task is one parameter. */
+static void total_squares(const tw_cpu_share *share)
+{
+    const optimizer_plan *plan = share->plan;
+    if (!is_open(share))
+        return;
+    tw_cpu_squares *squares = share->scratch;
+    for (int64_t parameter = share->begin; parameter < share->end; parameter++) {
+        tw_cpu_range blocks = plan->parameters[parameter].blocks;
+        for (int64_t index = blocks.begin + 1; index < blocks.end; index++) {
+            squares[blocks.begin].weights += squares[index].weights;
+            squares[blocks.begin].direction += squares[index].direction;
+        }
+    }
+}
+
+static double trust_ratio(const tw_cpu_share *share, size_t parameter)
+{
+    const optimizer_plan *plan = share->plan;
+    const tw_cpu_squares *squares = share->scratch;
+    tw_cpu_squares totals = squares[plan->parameters[parameter].blocks.begin];
+    if (totals.weights == 0 || totals.direction == 0)
+        return 1;
+    double ratio = sqrt(totals.weights / totals.direction);
+    if (ratio < plan->lamb.ratio_min)
+        return plan->lamb.ratio_min;
+    return ratio > plan->lamb.ratio_max ? plan->lamb.ratio_max : ratio;
+}
+
+/* ---- The pass that changes the weights ---- */
 
 static void carry_over(const optimizer_plan *plan, const tw_cpu_update *update)
 {
@@ -89,25 +177,36 @@ static void carry_over(const optimizer_plan *plan, const tw_cpu_update *update)
     }
 }
 
-static void update_elements(const tw_cpu_share *share)
+static void update_block(const tw_cpu_share *share, tw_cpu_step step, tw_cpu_block block)
 {
     const optimizer_plan *plan = share->plan;
-    bool is_open = *(const uint8_t *)share->operands[TW_OPTIMIZER_GATE];
-    tw_cpu_step step = read_step(plan, share->operands);
-
-    for (size_t i = 0; i < plan->parameter_count && plan->starts[i] < share->end; i++) {
-        int64_t begin = tw_cpu_max(share->begin, plan->starts[i]);
-        int64_t end = tw_cpu_min(share->end, plan->starts[i + 1]);
-        if (begin >= end)
-            continue;
-        tw_cpu_update update =
-            locate(plan, share->operands, i, begin - plan->starts[i], end - begin);
-        if (is_open)
-            plan->update(&step, &update);
-        else
-            carry_over(plan, &update);
+    tw_cpu_update update = locate(share, block);
+    if (!is_open(share)) {
+        carry_over(plan, &update);
+    } else if (plan->algorithm == LAMB) {
+        step.rate = (float)(step.rate * trust_ratio(share, block.tensor));
+        plan->vectors->lamb_weights(&step, &update);
+    } else if (plan->algorithm == ADAM) {
+        plan->vectors->adam(&step, &update);
+    } else if (plan->outputs_each > 1) {
+        plan->vectors->sgd_with_momentum(&step, &update);
+    } else {
+        plan->vectors->sgd(&step, &update);
     }
 }
+
+static void update_weights(const tw_cpu_share *share)
+{
+    const optimizer_plan *plan = share->plan;
+    tw_cpu_step step = read_step(share);
+    tw_cpu_block block = {0};
+    for (int64_t index = share->begin; index < share->end; index++) {
+        block = tw_cpu_block_at(plan->parameters, index, block.tensor);
+        update_block(share, step, block);
+    }
+}
+
+/* ---- Planning ---- */
 
 static bool supports_layouts(tw_device *device, const tw_node_view *node, tw_message *out_reason)
 {
@@ -133,37 +232,50 @@ static bool supports_adam(tw_device *device, const tw_node_view *node, tw_messag
     return supports_layouts(device, node, out_reason);
 }
 
+static void read_attributes(optimizer_plan *plan, const tw_node_view *node)
+{
+    if (strcmp(node->op, TW_OP_SGD) == 0) {
+        plan->algorithm = SGD;
+        plan->sgd = *(const tw_sgd_attributes *)node->attributes;
+    } else if (strcmp(node->op, TW_OP_ADAM) == 0) {
+        plan->algorithm = ADAM;
+        plan->adam = *(const tw_adam_attributes *)node->attributes;
+    } else {
+        plan->algorithm = LAMB;
+        plan->lamb = *(const tw_lamb_attributes *)node->attributes;
+    }
+}
+
 static tw_code prepare(tw_device *device, const tw_node_view *node, tw_kernel **out_kernel,
                        size_t *out_scratch_bytes, tw_message *out_error)
 {
     size_t count = parameter_count(node);
-    optimizer_plan *plan = calloc(1, sizeof *plan + (count + 1) * sizeof plan->starts[0]);
+    optimizer_plan *plan = calloc(1, sizeof *plan + count * sizeof plan->parameters[0]);
     if (!plan)
         return tw_cpu_out_of_memory(out_error);
+    plan->vectors = tw_cpu_vectors_of(device);
     plan->input_count = node->input_count;
-    plan->parameter_count = count;
     plan->outputs_each = node->output_count / count;
-    for (size_t i = 0; i < count; i++)
-        plan->starts[i + 1] =
-            plan->starts[i] + tw_cpu_count(&node->outputs[i * plan->outputs_each]);
+    read_attributes(plan, node);
 
-    const tw_cpu_vectors *vectors = tw_cpu_vectors_of(device);
-    plan->is_adam = strcmp(node->op, TW_OP_ADAM) == 0;
-    if (plan->is_adam) {
-        plan->adam = *(const tw_adam_attributes *)node->attributes;
-        plan->update = vectors->adam;
-    } else {
-        plan->sgd = *(const tw_sgd_attributes *)node->attributes;
-        plan->update = plan->outputs_each > 1 ? vectors->sgd_with_momentum : vectors->sgd;
-    }
-
-    int64_t cost = 1 + 2 * (int64_t)plan->outputs_each;
-    plan->schedule.passes[0] = (tw_cpu_pass){
-        update_elements, tw_cpu_work_plan(device->threads, plan->starts[count], cost)};
+    tw_cpu_blocking blocking =
+        tw_cpu_cut_into_blocks(plan->parameters, node->outputs, count, plan->outputs_each);
+    int64_t element_cost = 1 + 2 * (int64_t)plan->outputs_each;
+    tw_cpu_work blocks =
+        tw_cpu_work_plan(device->threads, blocking.count, element_cost * blocking.mean_size);
+    plan->schedule.passes[2] = (tw_cpu_pass){update_weights, blocks};
     *out_scratch_bytes = 0;
+    if (plan->algorithm == LAMB) {
+        tw_cpu_work parameters =
+            tw_cpu_work_plan(device->threads, (int64_t)count, blocking.count / (int64_t)count);
+        plan->schedule.passes[0] = (tw_cpu_pass){update_moments, blocks};
+        plan->schedule.passes[1] = (tw_cpu_pass){total_squares, parameters};
+        *out_scratch_bytes = blocking.count * sizeof(tw_cpu_squares);
+    }
     *out_kernel = (tw_kernel *)plan;
     return TW_OK;
 }
 
 const tw_kernel_def tw_cpu_sgd = TW_CPU_KERNEL(TW_OP_SGD, supports_layouts, prepare);
 const tw_kernel_def tw_cpu_adam = TW_CPU_KERNEL(TW_OP_ADAM, supports_adam, prepare);
+const tw_kernel_def tw_cpu_lamb = TW_CPU_KERNEL(TW_OP_LAMB, supports_layouts, prepare);

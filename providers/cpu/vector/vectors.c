@@ -8,13 +8,13 @@
 #include "walk.h"
 
 #include "vector/casts.inc"
-#include "vector/optimizers.inc"
 #include "vector/random.inc"
 #include "vector/singles.inc"
 #include "vector/sums.inc"
 
 /* These use the sums. */
 #include "vector/norm.inc"
+#include "vector/optimizers.inc"
 #include "vector/row_norm.inc"
 #include "vector/softmax.inc"
 
@@ -47,4 +47,6 @@ const tw_cpu_vectors TW_CPU_VECTORS = {
     .sgd = sgd,
     .sgd_with_momentum = sgd_with_momentum,
     .adam = adam,
+    .lamb_moments = lamb_moments,
+    .lamb_weights = lamb_weights,
 };

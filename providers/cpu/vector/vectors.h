@@ -33,7 +33,15 @@ typedef struct tw_cpu_step {
     float beta1, one_minus_beta1, beta2, one_minus_beta2;
     float root_correction; /* 1 / sqrt(1 - beta2^t) */
     float epsilon;
+
+    /* LAMB's direction is Adam's times the first, plus the weights times the second. */
+    float first_correction, direction_decay;
 } tw_cpu_step;
+
+/* The sums of squares that give LAMB's trust ratio. */
+typedef struct tw_cpu_squares {
+    double weights, direction;
+} tw_cpu_squares;
 
 typedef void tw_cpu_optimizer(const tw_cpu_step *step, const tw_cpu_update *update);
 
@@ -96,6 +104,9 @@ typedef struct tw_cpu_vectors {
     void (*row_gradient)(const tw_cpu_norm_row *row, bool is_centered, const float *dy, float *dx);
 
     tw_cpu_optimizer *sgd, *sgd_with_momentum, *adam;
+    /* The first updates the moments. The second reads those, with the ratio in the step's rate. */
+    tw_cpu_squares (*lamb_moments)(const tw_cpu_step *step, const tw_cpu_update *update);
+    tw_cpu_optimizer *lamb_weights;
 } tw_cpu_vectors;
 
 extern const tw_cpu_vectors tw_cpu_vectors_baseline, tw_cpu_vectors_avx2, tw_cpu_vectors_avx512;
