@@ -23,7 +23,7 @@ endif()
 
 tw_add_cpu_suite(cpu_provider)
 
-foreach(kernels elementwise reductions movement composites)
+foreach(kernels elementwise reductions movement composites norms)
     tw_add_cpu_suite(cpu_${kernels} sweep.c)
     target_link_libraries(test_cpu_${kernels} PRIVATE OpenMP::OpenMP_C)
 endforeach()

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/autodiff/autodiff.h"
+
 enum {
     FEW_THREADS = 3,
     MANY_THREADS = 13,
@@ -122,4 +124,17 @@ tw_value *tw_sweep_input(tw_graph *graph, tw_test_random *random, tw_dtype dtype
         return tw_conform_input(graph, random, dtype, shape, -1.5, 1.5);
     double low = tw_dtype_is_signed(dtype) ? -100 : 0;
     return tw_conform_input(graph, random, dtype, shape, low, dtype == TW_BOOL ? 1 : 100);
+}
+
+void tw_sweep_add_with_gradients(tw_test_random *random, tw_value *y, tw_value *const *sources,
+                                 size_t count)
+{
+    tw_value **gradients = tw_graph_allocate(y->graph, count, sizeof(tw_value *));
+    ck_assert_ptr_nonnull(gradients);
+    tw_seed seed = {y, tw_sweep_input(y->graph, random, y->dtype, y->shape)};
+    tw_graph_add_result(y);
+    tw_differentiate(y->graph, &seed, 1, sources, count, gradients);
+    for (size_t i = 0; i < count; i++)
+        if (sources[i])
+            tw_graph_add_result(gradients[i] ? gradients[i] : tw_zeros_like(sources[i]));
 }

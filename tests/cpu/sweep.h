@@ -16,4 +16,8 @@ void tw_sweep_assert_with_nans(tw_graph *graph, const char *op, double tolerance
  * get the part of the range that they can hold. */
 tw_value *tw_sweep_input(tw_graph *graph, tw_test_random *random, tw_dtype dtype, tw_shape shape);
 
+/* Makes y a result, and its gradients for a random dy. Sources that are NULL are passed over. */
+void tw_sweep_add_with_gradients(tw_test_random *random, tw_value *y, tw_value *const *sources,
+                                 size_t count);
+
 #endif

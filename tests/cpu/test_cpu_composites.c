@@ -1,23 +1,10 @@
 /* The CPU's composite kernels against their decompositions on the reference device. */
 #include <math.h>
 
-#include "core/autodiff/autodiff.h"
 #include "tests/cpu/sweep.h"
 
 /* The reference rounds each of a decomposition's several steps to f32. */
 static const double TOLERANCE = 1e-5;
-
-/* Makes y a result, and its gradients for a random dy. */
-static void add_with_gradients(tw_test_random *random, tw_value *y, tw_value *const *sources,
-                               size_t count)
-{
-    tw_value *gradients[3];
-    tw_seed seed = {y, tw_sweep_input(y->graph, random, y->dtype, y->shape)};
-    tw_graph_add_result(y);
-    tw_differentiate(y->graph, &seed, 1, sources, count, gradients);
-    for (size_t i = 0; i < count; i++)
-        tw_graph_add_result(gradients[i] ? gradients[i] : tw_zeros_like(sources[i]));
-}
 
 static void assert_both_launched(tw_graph *graph, const char *op, const char *gradient_op)
 {
@@ -35,7 +22,8 @@ START_TEST(softmax_agrees)
         tw_shape shape = trial == 0 ? TW_SHAPE(11, 1031) : tw_conform_shape(&random, 1, 3);
         int axis = trial == 0 ? 1 : (int)tw_test_integer(&random, 0, shape.rank - 1);
         tw_value *x = tw_conform_input(graph, &random, TW_F32, shape, -6, 6);
-        add_with_gradients(&random, _i ? tw_log_softmax(x, axis) : tw_softmax(x, axis), &x, 1);
+        tw_sweep_add_with_gradients(&random, _i ? tw_log_softmax(x, axis) : tw_softmax(x, axis), &x,
+                                    1);
     }
     assert_both_launched(graph, TW_OP_SOFTMAX, TW_OP_SOFTMAX_GRADIENT);
 }
@@ -71,7 +59,7 @@ START_TEST(cross_entropy_agrees)
         tw_value *logits = tw_conform_input(graph, &random, TW_F32, shape, -6, 6);
         tw_value *labels = tw_conform_input(graph, &random, TW_I64, TW_SHAPE(shape.dims[0]), -1,
                                             (double)shape.dims[1]);
-        add_with_gradients(&random, tw_cross_entropy(logits, labels), &logits, 1);
+        tw_sweep_add_with_gradients(&random, tw_cross_entropy(logits, labels), &logits, 1);
     }
     assert_both_launched(graph, TW_OP_CROSS_ENTROPY, TW_OP_CROSS_ENTROPY_GRADIENT);
 }
@@ -84,7 +72,7 @@ START_TEST(cross_entropy_ignores_whatever_an_ignored_row_holds)
     tw_value *logits = hard_logits_input(graph);
     tw_value *labels = tw_test_input(graph, TW_I64, TW_SHAPE(TW_COUNT_OF(hard_logits)),
                                      (double[]){-100, 1, 3, -1, 1e30, -1e30});
-    add_with_gradients(&random, tw_cross_entropy(logits, labels), &logits, 1);
+    tw_sweep_add_with_gradients(&random, tw_cross_entropy(logits, labels), &logits, 1);
     assert_both_launched(graph, TW_OP_CROSS_ENTROPY, TW_OP_CROSS_ENTROPY_GRADIENT);
 }
 END_TEST
@@ -95,64 +83,8 @@ START_TEST(cross_entropy_spreads_nans)
     tw_graph *graph = tw_test_graph();
     tw_value *logits = tw_narrow(hard_logits_input(graph), 0, 3, 3);
     tw_value *labels = tw_test_input(graph, TW_I64, TW_SHAPE(3), (double[]){0, 1, 2});
-    add_with_gradients(&random, tw_cross_entropy(logits, labels), &logits, 1);
+    tw_sweep_add_with_gradients(&random, tw_cross_entropy(logits, labels), &logits, 1);
     tw_sweep_assert_with_nans(graph, TW_OP_CROSS_ENTROPY, TOLERANCE);
-}
-END_TEST
-
-/* ---- Batch norm ---- */
-
-static void add_batch_norm(tw_test_random *random, tw_value *x)
-{
-    tw_shape channels = TW_SHAPE(x->shape.dims[1]);
-    tw_value *sources[] = {x, tw_sweep_input(x->graph, random, TW_F32, channels),
-                           tw_sweep_input(x->graph, random, TW_F32, channels)};
-    tw_normalized normalized = tw_batch_norm(x, sources[1], sources[2], 0.05);
-    tw_graph_add_result(normalized.mean);
-    tw_graph_add_result(normalized.variance);
-    add_with_gradients(random, normalized.y, sources, 3);
-}
-
-START_TEST(batch_norm_agrees)
-{
-    tw_test_random random = {_i};
-    tw_graph *graph = tw_test_graph();
-    for (int trial = 0; trial < 12; trial++) {
-        tw_shape shape = tw_conform_shape(&random, 2, 4);
-        if (tw_shape_count(shape) > 0 || shape.dims[1] == 0)
-            add_batch_norm(&random, tw_sweep_input(graph, &random, TW_F32, shape));
-    }
-    assert_both_launched(graph, TW_OP_BATCH_NORM, TW_OP_BATCH_NORM_GRADIENT);
-}
-END_TEST
-
-START_TEST(large_batch_norms_are_shared_among_threads)
-{
-    const tw_shape shapes[] = {TW_SHAPE(65, 520), TW_SHAPE(31, 2, 1101)};
-    tw_test_random random = {_i};
-    tw_graph *graph = tw_test_graph();
-    add_batch_norm(&random, tw_test_random_input(graph, &random, TW_F32, shapes[_i], -1, 2));
-    assert_both_launched(graph, TW_OP_BATCH_NORM, TW_OP_BATCH_NORM_GRADIENT);
-}
-END_TEST
-
-START_TEST(variance_survives_a_large_mean)
-{
-    tw_test_random random = {1};
-    tw_graph *graph = tw_test_graph();
-    tw_value *x = tw_test_random_input(graph, &random, TW_F32, TW_SHAPE(9, 2, 21), 999, 1001);
-    tw_value *ones = tw_full(graph, TW_F32, TW_SHAPE(2), 1);
-    tw_sweep_assert_value(tw_batch_norm(x, ones, ones, 1e-5).variance, TW_OP_BATCH_NORM, TOLERANCE);
-}
-END_TEST
-
-START_TEST(batch_norm_keeps_a_nan_in_its_channel)
-{
-    tw_test_random random = {1};
-    tw_graph *graph = tw_test_graph();
-    add_batch_norm(&random,
-                   tw_test_input(graph, TW_F32, TW_SHAPE(3, 2), (double[]){1, 2, 3, NAN, 6, 7}));
-    tw_sweep_assert_with_nans(graph, TW_OP_BATCH_NORM, TOLERANCE);
 }
 END_TEST
 
@@ -181,10 +113,15 @@ static const tw_adam_attributes adams[] = {
     {0.8, 0.9, 1e-2, 0.1, TW_ADAM_DECAY_GRADIENT},
     {0.9, 0.999, 1e-8, 0.1, TW_ADAM_DECAY_WEIGHTS},
 };
+static const tw_lamb_attributes lambs[] = {
+    {0.9, 0.999, 1e-6, 0, 0, INFINITY, false},
+    {0.8, 0.9, 1e-2, 0.1, 0.7, 1.2, true},
+};
 
 enum {
     SGDS = TW_COUNT_OF(sgds),
-    OPTIMIZERS = SGDS + TW_COUNT_OF(adams),
+    FIRST_LAMB = SGDS + TW_COUNT_OF(adams),
+    OPTIMIZERS = FIRST_LAMB + TW_COUNT_OF(lambs),
     PARAMETERS = 7,
 };
 
@@ -218,20 +155,44 @@ START_TEST(optimizers_agree_with_the_gate_open_and_closed)
     tw_update updates[PARAMETERS];
     for (int i = 0; i < PARAMETERS; i++)
         updates[i] = random_update(graph, &random, i);
+    /* LAMB treats a zero weight and a zero direction apart. */
+    updates[0].weights = tw_zeros_like(updates[0].weights);
+    updates[2].gradient = updates[2].states[0] = tw_zeros_like(updates[2].gradient);
 
     int states = TW_MAX_OPTIMIZER_STATES;
     if (optimizer < SGDS) {
         tw_sgd(&scalars, &sgds[optimizer], updates, PARAMETERS);
         states = sgds[optimizer].momentum != 0;
-    } else {
+    } else if (optimizer < FIRST_LAMB) {
         tw_adam(&scalars, &adams[optimizer - SGDS], updates, PARAMETERS);
+    } else {
+        tw_lamb(&scalars, &lambs[optimizer - FIRST_LAMB], updates, PARAMETERS);
     }
     for (int i = 0; i < PARAMETERS; i++) {
         tw_graph_add_result(updates[i].weights);
         for (int state = 0; state < states; state++)
             tw_graph_add_result(updates[i].states[state]);
     }
-    tw_sweep_assert(graph, optimizer < SGDS ? TW_OP_SGD : TW_OP_ADAM, is_open ? TOLERANCE : 0);
+    tw_sweep_assert(graph, updates[0].weights->producer->op->name, is_open ? TOLERANCE : 0);
+}
+END_TEST
+
+START_TEST(gradient_norm_agrees)
+{
+    tw_test_random random = {1};
+    tw_graph *graph = tw_test_graph();
+    tw_value *gradients[PARAMETERS];
+    for (size_t i = 0; i < PARAMETERS; i++) {
+        tw_shape shape = i == PARAMETERS - 1 ? TW_SHAPE(70001) : tw_conform_shape(&random, 0, 3);
+        gradients[i] = tw_sweep_input(graph, &random, TW_F32, i == 0 ? TW_SHAPE(0) : shape);
+        tw_graph_add_result(tw_gradient_norm(graph, gradients, i + 1));
+    }
+    tw_value *logits = hard_logits_input(graph);
+    for (int64_t row = 0; row < logits->shape.dims[0]; row++) {
+        gradients[0] = tw_narrow(logits, 0, row, 1);
+        tw_graph_add_result(tw_gradient_norm(graph, gradients, 2));
+    }
+    tw_sweep_assert_with_nans(graph, TW_OP_GRADIENT_NORM, TOLERANCE);
 }
 END_TEST
 
@@ -256,14 +217,10 @@ Suite *tw_test_suite(void)
     tcase_add_test(rows, cross_entropy_spreads_nans);
     tcase_add_loop_test(rows, other_floats_run_as_primitives, 1, TW_CONFORM_FLOAT_TYPES);
 
-    TCase *norm = tw_test_case(suite, "batch_norm");
-    tcase_add_loop_test(norm, batch_norm_agrees, 0, 3);
-    tcase_add_loop_test(norm, large_batch_norms_are_shared_among_threads, 0, 2);
-    tcase_add_test(norm, variance_survives_a_large_mean);
-    tcase_add_test(norm, batch_norm_keeps_a_nan_in_its_channel);
-
     tcase_add_test(tw_test_case(suite, "dropout"), dropout_keeps_the_reference_elements);
-    tcase_add_loop_test(tw_test_case(suite, "optimizers"),
-                        optimizers_agree_with_the_gate_open_and_closed, 0, 2 * OPTIMIZERS);
+
+    TCase *update = tw_test_case(suite, "optimizers");
+    tcase_add_loop_test(update, optimizers_agree_with_the_gate_open_and_closed, 0, 2 * OPTIMIZERS);
+    tcase_add_test(update, gradient_norm_agrees);
     return suite;
 }

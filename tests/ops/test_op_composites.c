@@ -1,4 +1,4 @@
-/* Softmax, batch norm and dropout, through their decompositions. */
+/* Softmax and dropout, through their decompositions. */
 #include "tests/ops/fixture.h"
 
 static tw_value *given_key(void)
@@ -28,32 +28,6 @@ START_TEST(softmax_has_gradients_along_every_axis)
 {
     tw_value *x = tw_given_random(TW_F64, TW_SHAPE(2, 3, 4), -2, 2);
     tw_test_assert_gradients(tw_add(tw_softmax(x, _i), tw_log_softmax(x, _i)));
-}
-END_TEST
-
-START_TEST(batch_norm_uses_the_biased_variance)
-{
-    tw_value *x = tw_given(TW_F16, TW_SHAPE(2, 2, 1), TW_NUMBERS(1000, 7, 1006, 7));
-    tw_value *scale = tw_given_vector(TW_F16, TW_NUMBERS(8, 3));
-    tw_value *bias = tw_given_vector(TW_F64, TW_NUMBERS(1, -1));
-    tw_normalized normalized = tw_batch_norm(x, scale, bias, 7);
-    ck_assert_int_eq(normalized.y->dtype, TW_F16);
-    ck_assert_int_eq(normalized.variance->dtype, TW_F32);
-    tw_assert_tensor(normalized.y, x->shape, TW_NUMBERS(-5, -1, 7, -1));
-    tw_assert_vector(normalized.mean, TW_NUMBERS(1003, 7));
-    tw_assert_vector(normalized.variance, TW_NUMBERS(9, 0));
-    tw_assert_tensor(tw_gradient_of_sum(tw_add(normalized.mean, normalized.variance), x), x->shape,
-                     TW_NUMBERS(0, 0, 0, 0));
-}
-END_TEST
-
-static const tw_shape batch_shapes[] = {{2, {5, 3}}, {4, {2, 3, 2, 3}}};
-
-START_TEST(batch_norm_has_gradients)
-{
-    tw_value *x = tw_given_reals(batch_shapes[_i]);
-    tw_test_assert_gradients(
-        tw_batch_norm(x, tw_given_reals(TW_SHAPE(3)), tw_given_reals(TW_SHAPE(3)), 1e-2).y);
 }
 END_TEST
 
@@ -87,14 +61,9 @@ END_TEST
 START_TEST(bad_arguments_are_rejected)
 {
     tw_value *x = tw_given_reals(TW_SHAPE(2, 3));
-    tw_value *three = tw_given_reals(TW_SHAPE(3));
-    tw_value *two = tw_given_reals(TW_SHAPE(2));
     tw_assert_rejected(tw_softmax(x, 2), "has no axis 2");
     tw_assert_rejected(tw_softmax(tw_like(x, 1), 0), "has no axis 0");
     tw_assert_rejected(tw_softmax(tw_cast(x, TW_I32), 1), "expected a float type");
-    tw_assert_rejected(tw_batch_norm(x, three, two, 1e-5).y, "the bias; expected f64 [3]");
-    tw_assert_rejected(tw_batch_norm(three, three, three, 1e-5).mean, "a rank of at least 2");
-    tw_assert_rejected(tw_batch_norm(x, three, three, NAN).y, "epsilon is nan");
     tw_assert_rejected(tw_dropout(x, given_key(), 0, 1), "the ratio is 1");
     tw_assert_rejected(tw_dropout(x, x, 0, 0.5), "the key; expected i64 []");
 }
@@ -107,8 +76,6 @@ Suite *tw_test_suite(void)
     tcase_add_test(all, softmax_is_stable_along_any_axis);
     tcase_add_test(all, softmax_of_halves_is_rounded_once);
     tcase_add_loop_test(all, softmax_has_gradients_along_every_axis, 0, 3);
-    tcase_add_test(all, batch_norm_uses_the_biased_variance);
-    tcase_add_loop_test(all, batch_norm_has_gradients, 0, TW_COUNT_OF(batch_shapes));
     tcase_add_test(all, dropout_follows_the_random_numbers);
     tcase_add_test(all, dropout_has_gradients);
     tcase_add_test(all, bad_arguments_are_rejected);

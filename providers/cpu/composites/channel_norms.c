@@ -126,13 +126,24 @@ static tw_cpu_strip strip_of(const tw_cpu_share *share, const task *at, int64_t 
     };
 }
 
-/* What a slot's moments are taken about. The mean is not yet known in the forward op, but the
- * slot's first element is near enough to it that the variance does not cancel. */
-static float center_of(const tw_cpu_share *share, int64_t slot)
+/* What a task's moments are taken about. The mean is not yet known in the forward op, but a slot's
+ * first element is near enough to it that the variance does not cancel. */
+static const float *centers_of(const tw_cpu_share *share, const task *at, float *buffer)
 {
     const norm_plan *plan = share->plan;
-    if (plan->is_gradient)
-        return ((const float *)share->operands[MEAN])[slot / plan->group_size];
+    if (!plan->is_gradient)
+        return (const float *)share->operands[X] + at->offset;
+    const float *means = share->operands[MEAN];
+    if (plan->group_size == 1)
+        return means + at->slot;
+    for (int64_t i = 0; i < at->width; i++)
+        buffer[i] = means[(at->slot + i) / plan->group_size];
+    return buffer;
+}
+
+static double first_element(const tw_cpu_share *share, int64_t slot)
+{
+    const norm_plan *plan = share->plan;
     return plan->rows > 0 ? ((const float *)share->operands[X])[offset_of(plan, slot)] : 0;
 }
 
@@ -146,16 +157,15 @@ static void sum_moments(const tw_cpu_share *share)
         task at = task_at(plan, index);
         /* On the stack, so that threads do not keep writing to one cache line. */
         double sums[TW_CPU_TILE], products[TW_CPU_TILE];
-        float centers[TW_CPU_TILE];
-        for (int64_t i = 0; i < at.width; i++) {
-            sums[i] = products[i] = 0;
-            centers[i] = center_of(share, at.slot + i);
-        }
+        size_t bytes = at.width * sizeof(double);
+        memset(sums, 0, bytes);
+        memset(products, 0, bytes);
+        float buffer[TW_CPU_TILE];
+        const float *centers = centers_of(share, &at, buffer);
         for (int64_t row = at.rows.begin; row < at.rows.end; row++) {
             tw_cpu_strip strip = strip_of(share, &at, row, centers);
             plan->vectors->moments(&strip, sums, products);
         }
-        size_t bytes = at.width * sizeof(double);
         memcpy(space.sums + at.part * plan->slots + at.slot, sums, bytes);
         memcpy(space.products + at.part * plan->slots + at.slot, products, bytes);
     }
@@ -195,10 +205,10 @@ static void find_statistics(const tw_cpu_share *share, const workspace *space, i
 
     double mean = 0, variance = 0;
     for (int64_t slot = slots.begin; slot < slots.end; slot++)
-        mean += center_of(share, slot) * slot_count + space->sums[slot];
+        mean += first_element(share, slot) * slot_count + space->sums[slot];
     mean /= count;
     for (int64_t slot = slots.begin; slot < slots.end; slot++) {
-        double shift = center_of(share, slot) - mean;
+        double shift = first_element(share, slot) - mean;
         variance += space->products[slot] + shift * (2 * space->sums[slot] + shift * slot_count);
     }
     variance = variance < 0 ? 0 : variance / count;
@@ -317,7 +327,7 @@ static tw_cpu_schedule plan_schedule(const norm_plan *plan, int threads)
 {
     int64_t task_cost = 3 * plan->part_rows * plan->width * plan->plane;
     int64_t channel_cost = CHANNEL_COST + 2 * plan->parts;
-    tw_cpu_pass parameters = {NULL};
+    tw_cpu_pass parameters = {0};
     if (plan->attributes.wanted & (TW_NORM_DSCALE | TW_NORM_DBIAS))
         parameters = (tw_cpu_pass){sum_over_samples,
                                    tw_cpu_work_plan(threads, plan->channels, 2 * plan->samples)};
