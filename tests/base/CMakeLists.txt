@@ -1,5 +1,5 @@
-tw_add_suite(containers faults.c)
-tw_add_suite(file faults.c files.c)
+tw_add_suite(containers)
+tw_add_suite(file files.c)
 tw_add_suite(scalar)
 tw_add_suite(status)
-tw_add_suite(tensor faults.c)
+tw_add_suite(tensor)

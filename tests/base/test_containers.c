@@ -4,7 +4,7 @@
 
 #include "core/base/map.h"
 #include "core/base/text.h"
-#include "tests/base/faults.h"
+#include "tests/support/faults.h"
 
 enum {
     MANY = 2000
@@ -106,6 +106,11 @@ START_TEST(the_nearest_name_is_suggested)
     tw_suggestion_offer(&suggestion, "seed");
     ck_assert_str_eq(suggestion.nearest, "epochs");
     ck_assert_uint_eq(suggestion.distance, 1);
+
+    tw_suggestion initials = {.wanted = "lr"};
+    tw_suggestion_offer(&initials, "loss");
+    tw_suggestion_offer(&initials, "learning-rate");
+    ck_assert_str_eq(initials.nearest, "learning-rate");
 }
 END_TEST
 

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "core/base/file.h"
-#include "tests/base/faults.h"
 #include "tests/base/files.h"
+#include "tests/support/faults.h"
 
 enum {
     LARGE_BYTES = 1 << 20

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "core/base/tensor.h"
-#include "tests/base/faults.h"
+#include "tests/support/faults.h"
 
 START_TEST(shapes_count_elements_and_bytes)
 {

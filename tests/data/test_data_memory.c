@@ -1,33 +1,6 @@
 /* Running out of memory at every point, and not allocating what a file merely claims. */
-#include <stdlib.h>
-
 #include "tests/data/files.h"
-
-typedef struct faults {
-    size_t failing_allocation;
-    bool persistent;
-    size_t allocations, live_allocations, largest_request;
-} faults;
-
-static void *faulty_allocate(void *user_data, size_t bytes)
-{
-    faults *state = user_data;
-    size_t number = state->allocations++;
-    if (bytes > state->largest_request)
-        state->largest_request = bytes;
-    if (number == state->failing_allocation ||
-        (state->persistent && number > state->failing_allocation))
-        return NULL;
-    state->live_allocations++;
-    return malloc(bytes);
-}
-
-static void faulty_deallocate(void *user_data, void *memory)
-{
-    faults *state = user_data;
-    state->live_allocations--;
-    free(memory);
-}
+#include "tests/support/faults.h"
 
 static tw_status gather_and_save(tw_context *context, const tw_dataset *dataset)
 {
@@ -48,34 +21,17 @@ static tw_status gather_and_save(tw_context *context, const tw_dataset *dataset)
     return status;
 }
 
-/* sources ends with NULL. */
-static tw_status use_sources(faults *state, const char *const *sources)
+/* user_data is an array of sources that ends with NULL. */
+static tw_status use_sources(tw_context *context, void *user_data)
 {
-    tw_allocator allocator = {sizeof allocator, state, faulty_allocate, faulty_deallocate};
-    tw_context *context;
-    TW_TRY(tw_context_create(&allocator, &context));
     tw_dataset *dataset;
     tw_status status = tw_dataset_create(context, &dataset);
-    for (; *sources && !status; sources++)
-        status = tw_dataset_add(dataset, *sources);
+    for (const char *const *source = user_data; *source && !status; source++)
+        status = tw_dataset_add(dataset, *source);
     if (!status)
         status = gather_and_save(context, dataset);
     tw_dataset_destroy(dataset);
-    tw_context_destroy(context);
-    ck_assert_uint_eq(state->live_allocations, 0);
     return status;
-}
-
-static void fail_each_allocation(const char *const *sources, bool persistent, tw_code otherwise)
-{
-    for (size_t failing = 0;; failing++) {
-        faults state = {.failing_allocation = failing, .persistent = persistent};
-        tw_status status = use_sources(&state, sources);
-        bool fired = state.allocations > failing;
-        TW_ASSERT_FAILS(status, fired ? TW_OUT_OF_MEMORY : otherwise, "");
-        if (!fired)
-            return;
-    }
 }
 
 START_TEST(any_allocation_may_fail)
@@ -93,10 +49,12 @@ START_TEST(any_allocation_may_fail)
         tw_test_source(NULL, "rest.npz", tw_test_zip(members, TW_COUNT_OF(members))),
         NULL,
     };
-    fail_each_allocation(sources, _i, TW_OK);
+    tw_test_sweep sweep = {.persistent = _i};
+    tw_test_sweep_allocations_with(sweep, use_sources, sources);
 
     /* Now an array is missing, and the message about it takes memory too. */
-    fail_each_allocation(sources + 1, _i, TW_INVALID_DATA);
+    sweep.outcome = TW_INVALID_DATA;
+    tw_test_sweep_allocations_with(sweep, use_sources, sources + 1);
 }
 END_TEST
 
@@ -113,10 +71,11 @@ START_TEST(false_claims_allocate_little)
         tw_test_source(NULL, "data.npz", tw_test_zip(&(tw_test_member){"x", long_data, true}, 1)),
     };
     for (size_t i = 0; i < TW_COUNT_OF(sources); i++) {
-        faults state = {.failing_allocation = SIZE_MAX};
-        TW_ASSERT_FAILS(use_sources(&state, (const char *[]){sources[i], NULL}), TW_INVALID_DATA,
-                        "is cut short");
-        ck_assert_uint_le(state.largest_request, 1 << 17);
+        const char *source[] = {sources[i], NULL};
+        size_t largest_bytes;
+        TW_ASSERT_FAILS(tw_test_watch_allocations(use_sources, source, &largest_bytes),
+                        TW_INVALID_DATA, "is cut short");
+        ck_assert_uint_le(largest_bytes, 1 << 17);
     }
 }
 END_TEST

@@ -1,9 +1,10 @@
 /* Which nodes are lowered, and how faults in a model are reported. */
 #include <stdio.h>
-#include <stdlib.h>
 
+#include "ops/onnx/coverage.h"
 #include "ops/onnx/registry.h"
 #include "tests/lowering/fixture.h"
+#include "tests/support/faults.h"
 
 /* A model whose one node reads x [2, 3] and gives y. */
 static Onnx__NodeProto *start_with_node(int opset, const char *op, const char *inputs)
@@ -258,20 +259,9 @@ START_TEST(lowers_a_long_chain)
 }
 END_TEST
 
-/* Fails the allocation at which the countdown passes zero. */
-static void *allocate_until(void *countdown, size_t bytes)
+static tw_status lower_in(tw_context *context, void *user_data)
 {
-    return (*(int *)countdown)-- == 0 ? NULL : malloc(bytes);
-}
-
-static void deallocate(void *countdown, void *memory)
-{
-    (void)countdown;
-    free(memory);
-}
-
-static tw_status lower_in(tw_context *context)
-{
+    (void)user_data;
     tw_arena names = {.context = context};
     tw_graph *graph;
     TW_TRY(tw_graph_create(&names, &graph));
@@ -290,17 +280,7 @@ START_TEST(survives_each_failed_allocation)
     tw_fixture_input("v0", TW_SHAPE(2), NULL);
     add_chain(500);
     TW_ASSERT_OK(tw_fixture_lower());
-
-    int countdown = -1;
-    tw_allocator allocator = {sizeof allocator, &countdown, allocate_until, deallocate};
-    tw_context *context;
-    TW_ASSERT_OK(tw_context_create(&allocator, &context));
-    for (int failing = 0; countdown < 0; failing++) {
-        countdown = failing;
-        tw_status status = lower_in(context);
-        TW_ASSERT_FAILS(status, countdown < 0 ? TW_OUT_OF_MEMORY : TW_OK, "");
-    }
-    tw_context_destroy(context);
+    tw_test_sweep_allocations(lower_in, NULL);
 }
 END_TEST
 

@@ -4,9 +4,9 @@
 
 #include "core/onnx/storage.h"
 #include "core/onnx/write.h"
-#include "tests/base/faults.h"
 #include "tests/base/files.h"
 #include "tests/onnx/samples.h"
+#include "tests/support/faults.h"
 
 /* Limits for tw_model_write_within. */
 #define ONE_FILE SIZE_MAX

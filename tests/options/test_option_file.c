@@ -1,9 +1,8 @@
 /* Options from JSON configuration files. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/train/options.h"
-#include "tests/support/suite.h"
+#include "tests/support/faults.h"
 
 static const char *write_config(const char *text)
 {
@@ -103,31 +102,12 @@ START_TEST(a_bad_file_is_refused_and_changes_nothing)
 }
 END_TEST
 
-typedef struct budget {
-    size_t allocations_left, live;
-} budget;
-
-static void *allocate_within(void *user_data, size_t bytes)
+static tw_status load_and_snapshot(tw_context *context, void *user_data)
 {
-    budget *limit = user_data;
-    if (limit->allocations_left == 0)
-        return NULL;
-    limit->allocations_left--;
-    limit->live++;
-    return malloc(bytes);
-}
-
-static void deallocate_within(void *user_data, void *memory)
-{
-    ((budget *)user_data)->live--;
-    free(memory);
-}
-
-static tw_status load_and_snapshot(tw_context *context, const char *path)
-{
+    const char *const *path = user_data;
     tw_options *options, *snapshot = NULL;
     TW_TRY(tw_options_create(context, &options));
-    tw_status status = tw_options_load(options, path);
+    tw_status status = tw_options_load(options, *path);
     ck_assert_int_eq(tw_options_settings(options)->epochs, status ? TW_NO_INTEGER : 9);
     if (!status)
         status = tw_options_snapshot(context, options, &snapshot);
@@ -139,21 +119,8 @@ static tw_status load_and_snapshot(tw_context *context, const char *path)
 START_TEST(every_allocation_may_fail)
 {
     const char *path = write_config(SOUND_START "\"loss\": \"mse\"}");
-    tw_status status;
-    size_t allowed = 0;
-    do {
-        budget limit = {.allocations_left = ++allowed};
-        const tw_allocator allocator = {sizeof allocator, &limit, allocate_within,
-                                        deallocate_within};
-        tw_context *context;
-        TW_ASSERT_OK(tw_context_create(&allocator, &context));
-        status = load_and_snapshot(context, path);
-        tw_context_destroy(context);
-        ck_assert_uint_eq(limit.live, 0);
-        if (status)
-            TW_ASSERT_FAILS(status, TW_OUT_OF_MEMORY, "out of memory");
-    } while (status);
-    ck_assert_uint_gt(allowed, 4);
+    tw_test_sweep sweep = {.persistent = true, .message = "out of memory"};
+    ck_assert_uint_gt(tw_test_sweep_allocations_with(sweep, load_and_snapshot, &path), 4);
 }
 END_TEST
 

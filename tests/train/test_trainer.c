@@ -1,9 +1,9 @@
 /* The trainer through its public functions. The command's tests cover the numerics of each loss and
  * optimizer. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "core/train/step_cache.h"
+#include "tests/support/faults.h"
 #include "tests/support/models.h"
 
 enum {
@@ -108,7 +108,7 @@ START_TEST(steady_steps_learn_and_allocate_nothing)
 }
 END_TEST
 
-START_TEST(a_bad_label_changes_no_weight_moment_or_statistic)
+START_TEST(a_bad_batch_changes_no_weight_moment_or_statistic)
 {
     tw_trainer *disturbed = create_trainer(classifier(), devices[_i]);
     tw_trainer *undisturbed = create_trainer(classifier(), devices[_i]);
@@ -122,6 +122,12 @@ START_TEST(a_bad_label_changes_no_weight_moment_or_statistic)
         TW_ASSERT_FAILS(tw_trainer_step(disturbed, batch, NULL), TW_INVALID_DATA,
                         "is out of range; expected 0 to 1");
     }
+    TW_ASSERT_OK(fill_batch(batch, 8));
+    examples.x[1][1] = NAN;
+    TW_ASSERT_FAILS(tw_trainer_step(disturbed, batch, NULL), TW_INVALID_DATA, "the loss is NaN");
+    TW_ASSERT_OK(fill_batch(batch, 0));
+    TW_ASSERT_FAILS(tw_trainer_step(disturbed, batch, NULL), TW_INVALID_DATA, "no examples");
+
     TW_ASSERT_OK(fill_batch(batch, 8));
     for (int i = 0; i < 3; i++)
         ck_assert_double_eq(step(disturbed, batch), step(undisturbed, batch));
@@ -203,75 +209,144 @@ START_TEST(a_batch_that_does_not_fit_is_named)
 }
 END_TEST
 
-typedef struct faults {
-    size_t countdown; /* the allocation that fails */
-    bool fired;
-    size_t live;
-} faults;
-
-static void *faulty_allocate(void *user_data, size_t bytes)
+/* Adds uniform noise to a linear layer's input. */
+static Onnx__ModelProto *noisy_classifier(void)
 {
-    faults *state = user_data;
-    if (state->countdown-- == 0) {
-        state->fired = true;
-        return NULL;
+    Onnx__ModelProto *model = tw_test_model(17);
+    Onnx__GraphProto *graph = model->graph;
+    tw_test_random random = {1};
+    tw_test_model_input(graph, "x", TW_F32, TW_SHAPE(TW_FREE, FEATURES));
+    tw_test_random_initializer(graph, "w", &random, TW_F32, TW_SHAPE(FEATURES, CLASSES), -1, 1);
+    tw_test_node(graph, "RandomUniformLike", "x", "noise");
+    tw_test_node(graph, "Add", "x noise", "noisy");
+    tw_test_node(graph, "MatMul", "noisy w", "y");
+    tw_test_model_output(graph, "y", TW_F32, TW_SHAPE(TW_FREE, CLASSES));
+    return model;
+}
+
+START_TEST(forward_passes_draw_afresh_and_leave_training_alone)
+{
+    tw_trainer *running = create_trainer(noisy_classifier(), devices[_i]);
+    tw_trainer *training = create_trainer(noisy_classifier(), devices[_i]);
+    tw_batch *batch = create_batch(8);
+    float previous = first_output(running, batch);
+    ck_assert_float_eq(first_output(training, batch), previous);
+
+    for (int i = 0; i < 3; i++) {
+        float output = first_output(running, batch);
+        ck_assert_float_ne(output, previous);
+        previous = output;
     }
-    state->live++;
-    return malloc(bytes);
-}
+    for (int i = 0; i < 3; i++)
+        ck_assert_double_eq(step(running, batch), step(training, batch));
+    ck_assert_float_eq(first_output(running, batch), first_output(training, batch));
 
-static void faulty_deallocate(void *user_data, void *memory)
+    tw_batch_destroy(batch);
+    tw_trainer_destroy(running);
+    tw_trainer_destroy(training);
+}
+END_TEST
+
+static const struct {
+    const char *op, *inputs;
+    int64_t index_count; /* for each row of the result */
+} lookups[] = {
+    {"Gather", "table indices", 0},          {"GatherElements", "table indices", CLASSES},
+    {"GatherND", "table indices", 1},        {"ScatterElements", "table indices table", CLASSES},
+    {"ScatterND", "table indices table", 1},
+};
+
+/* The logits are a table of FEATURES rows, rearranged by one node. */
+static Onnx__ModelProto *lookup_classifier(const char *op, const char *inputs, tw_shape indices)
 {
-    ((faults *)user_data)->live--;
-    free(memory);
+    Onnx__ModelProto *model = tw_test_model(17);
+    tw_test_random random = {1};
+    tw_shape table = TW_SHAPE(FEATURES, CLASSES);
+    tw_test_model_input(model->graph, "indices", TW_I64, indices);
+    tw_test_random_initializer(model->graph, "table", &random, TW_F32, table, -1, 1);
+    tw_test_node(model->graph, op, inputs, "y")->name = "lookup";
+    tw_test_model_output(model->graph, "y", TW_F32, table);
+    return model;
 }
 
-typedef struct handles {
-    tw_context *context;
+START_TEST(a_bad_index_names_its_node_and_changes_no_weight)
+{
+    size_t lookup = (size_t)_i / TW_COUNT_OF(devices);
+    const char *device = devices[(size_t)_i % TW_COUNT_OF(devices)];
+    int64_t count = lookups[lookup].index_count;
+    tw_shape shape = count > 0 ? TW_SHAPE(FEATURES, count) : TW_SHAPE(FEATURES);
+    Onnx__ModelProto *model = lookup_classifier(lookups[lookup].op, lookups[lookup].inputs, shape);
+    tw_trainer *disturbed = create_trainer(model, device);
+    tw_trainer *undisturbed = create_trainer(model, device);
+
+    int64_t indices[FEATURES * CLASSES] = {0, -1, 1, 2, -FEATURES, 1};
+    tw_batch *batch;
+    TW_ASSERT_OK(tw_batch_create(tw_test_context(), &batch));
+    TW_ASSERT_OK(tw_batch_set(batch, "indices", TW_I64, shape.rank, shape.dims, indices));
+    const int64_t labels[FEATURES] = {0, 1, 1};
+    TW_ASSERT_OK(tw_batch_set(batch, "label", TW_I64, 1, (int64_t[]){FEATURES}, labels));
+
+    const int64_t bad_indices[] = {FEATURES, -FEATURES - 1, INT64_MAX, INT64_MIN};
+    for (size_t i = 0; i < TW_COUNT_OF(bad_indices); i++) {
+        indices[0] = bad_indices[i];
+        TW_ASSERT_FAILS(tw_trainer_step(disturbed, batch, NULL), TW_INVALID_DATA,
+                        "'lookup': index");
+        indices[0] = 0;
+        ck_assert_double_eq(step(disturbed, batch), step(undisturbed, batch));
+    }
+
+    tw_batch_destroy(batch);
+    tw_trainer_destroy(disturbed);
+    tw_trainer_destroy(undisturbed);
+}
+END_TEST
+
+typedef struct training_job {
+    ProtobufCBinaryData file;
+    const char *path;
     tw_model *model;
     tw_options *options;
     tw_trainer *trainer;
     tw_batch *batch;
     tw_report *report;
-} handles;
+} training_job;
 
-static tw_status train_and_save(handles *own, ProtobufCBinaryData file, const char *path)
+static tw_status train_and_save(tw_context *context, void *user_data)
 {
-    TW_TRY(tw_model_load_memory(own->context, file.data, file.len, &own->model));
-    TW_TRY(tw_options_create(own->context, &own->options));
-    TW_TRY(tw_options_set(own->options, "loss", "cross-entropy"));
-    TW_TRY(tw_options_set(own->options, "device", "reference"));
-    TW_TRY(tw_trainer_create(own->model, own->options, &own->trainer));
-    TW_TRY(tw_batch_create(own->context, &own->batch));
-    TW_TRY(fill_batch(own->batch, 4));
-    TW_TRY(tw_trainer_step(own->trainer, own->batch, NULL));
-    TW_TRY(tw_trainer_save_model(own->trainer, path));
-    return tw_report_devices(own->context, &own->report);
+    training_job *job = user_data;
+    TW_TRY(tw_model_load_memory(context, job->file.data, job->file.len, &job->model));
+    TW_TRY(tw_options_create(context, &job->options));
+    TW_TRY(tw_options_set(job->options, "loss", "cross-entropy"));
+    TW_TRY(tw_options_set(job->options, "device", "reference"));
+    TW_TRY(tw_trainer_create(job->model, job->options, &job->trainer));
+    TW_TRY(tw_batch_create(context, &job->batch));
+    TW_TRY(fill_batch(job->batch, 4));
+    TW_TRY(tw_trainer_step(job->trainer, job->batch, NULL));
+    TW_TRY(tw_trainer_save_model(job->trainer, job->path));
+    return tw_report_devices(context, &job->report);
 }
 
-/* The handles are destroyed in the order of their creation, which the API allows. */
+/* In the order of their creation and after their context, which the API allows. */
+static void destroy_handles(void *user_data)
+{
+    training_job *job = user_data;
+    tw_model_destroy(job->model);
+    tw_options_destroy(job->options);
+    tw_trainer_destroy(job->trainer);
+    tw_batch_destroy(job->batch);
+    tw_report_destroy(job->report);
+    *job = (training_job){.file = job->file, .path = job->path};
+}
+
 START_TEST(a_failed_allocation_gives_a_status_and_leaks_nothing)
 {
-    ProtobufCBinaryData file = tw_test_model_bytes(classifier());
-    const char *path = tw_test_path("trained.onnx");
-    faults state = {.fired = true};
+    training_job job = {
+        .file = tw_test_model_bytes(classifier()),
+        .path = tw_test_path("trained.onnx"),
+    };
     /* Under AddressSanitizer each node is an allocation, so the sweep then takes a sample. */
-    for (size_t failing = 1; state.fired; failing += 1 + failing / 256) {
-        state = (faults){.countdown = failing};
-        tw_allocator allocator = {sizeof allocator, &state, faulty_allocate, faulty_deallocate};
-        handles own = {0};
-        TW_ASSERT_OK(tw_context_create(&allocator, &own.context));
-        tw_status status = train_and_save(&own, file, path);
-        TW_ASSERT_FAILS(status, state.fired ? TW_OUT_OF_MEMORY : TW_OK, "");
-
-        tw_context_destroy(own.context);
-        tw_model_destroy(own.model);
-        tw_options_destroy(own.options);
-        tw_trainer_destroy(own.trainer);
-        tw_batch_destroy(own.batch);
-        tw_report_destroy(own.report);
-        ck_assert_uint_eq(state.live, 0);
-    }
+    tw_test_sweep sweep = {.sampled = true, .clean_up = destroy_handles};
+    tw_test_sweep_allocations_with(sweep, train_and_save, &job);
 }
 END_TEST
 
@@ -280,10 +355,13 @@ Suite *tw_test_suite(void)
     Suite *suite = suite_create("trainer");
     TCase *tests = tw_test_case(suite, "trainer");
     tcase_add_loop_test(tests, steady_steps_learn_and_allocate_nothing, 0, 2);
-    tcase_add_loop_test(tests, a_bad_label_changes_no_weight_moment_or_statistic, 0, 2);
+    tcase_add_loop_test(tests, a_bad_batch_changes_no_weight_moment_or_statistic, 0, 2);
     tcase_add_test(tests, more_shapes_than_the_cache_holds_train_alike_on_both_devices);
     tcase_add_test(tests, an_input_that_decides_a_shape_gets_a_plan_for_each_value);
     tcase_add_test(tests, a_batch_that_does_not_fit_is_named);
+    tcase_add_loop_test(tests, forward_passes_draw_afresh_and_leave_training_alone, 0, 2);
+    tcase_add_loop_test(tests, a_bad_index_names_its_node_and_changes_no_weight, 0,
+                        TW_COUNT_OF(lookups) * TW_COUNT_OF(devices));
     tcase_add_test(tests, a_failed_allocation_gives_a_status_and_leaks_nothing);
     return suite;
 }
