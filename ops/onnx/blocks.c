@@ -126,6 +126,6 @@ static tw_value *lower_space_to_depth(tw_lowering *lowering)
 const tw_onnx_op tw_onnx_block_ops[] = {
     {"DepthToSpace", 1, {1, 1}, .lower = lower_depth_to_space},
     {"SpaceToDepth", 1, {1, 1}, .lower = lower_space_to_depth},
-    {"Tile", 6, {2, 2}, .lower = lower_tile, .settings = TW_INPUT_BIT(1)},
+    {"Tile", 1, {2, 2}, .lower = lower_tile, .settings = TW_INPUT_BIT(1)},
     {0},
 };

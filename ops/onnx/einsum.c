@@ -159,7 +159,8 @@ static factor contract(const product *all, const factor *a, const factor *b, lab
     append_labels(&rows, &a->term, ~shared);
     append_labels(&inner, &a->term, shared & ~kept);
     append_labels(&columns, &b->term, ~shared);
-    if (!tw_lowering_allow_rank(all->lowering, (size_t)(stack.rank + rows.rank + columns.rank)))
+    int rank = stack.rank + rows.rank + columns.rank;
+    if (!tw_lowering_allow_rank(all->lowering, (size_t)rank))
         return *a;
 
     tw_value *left = as_matrices(a, &stack, &rows, &inner);

@@ -158,6 +158,6 @@ static tw_value *lower_center_crop_pad(tw_lowering *lowering)
 
 const tw_onnx_op tw_onnx_padding_ops[] = {
     {"CenterCropPad", 18, {2, 2}, .lower = lower_center_crop_pad, .settings = TW_INPUT_BIT(1)},
-    {"Pad", 2, {1, 4}, .lower = lower_pad, .settings = TW_INPUTS_FROM(1)},
+    {"Pad", 1, {1, 4}, .lower = lower_pad, .settings = TW_INPUTS_FROM(1)},
     {0},
 };

@@ -18,6 +18,7 @@ STEP = 1e-6
 @dataclass
 class Sweep:
     opset: int = 22
+    producer: str = ""
     nodes: list = field(default_factory=list)
     inputs: dict = field(default_factory=dict)  # fed when the model runs, or else trained
     constants: dict = field(default_factory=dict)
@@ -53,7 +54,8 @@ class Sweep:
         outputs = [onnx.ValueInfoProto(name=node.name) for node in self.nodes]
         constants = [from_array(array, name) for name, array in self.constants.items()]
         graph = make_graph(self.nodes, "sweep", inputs, outputs, constants)
-        return make_model(graph, opset_imports=[make_opsetid("", self.opset)], ir_version=10)
+        opsets = [make_opsetid("", self.opset)]
+        return make_model(graph, opset_imports=opsets, ir_version=10, producer_name=self.producer)
 
     def from_onnxruntime(self):
         options = onnxruntime.SessionOptions()
@@ -103,8 +105,11 @@ class Sweep:
             node.name: self.random.normal(size=array.shape)
             for node, array in zip(self.nodes, outputs, strict=True)
         }
-        objective = Objective(self.model, {}, weightings, folder)
-        parameters = {name: array.astype(np.float64) for name, array in self.inputs.items()}
+        indices = {name: x for name, x in self.inputs.items() if x.dtype.kind != "f"}
+        objective = Objective(self.model, indices, weightings, folder)
+        parameters = {
+            name: x.astype(np.float64) for name, x in self.inputs.items() if name not in indices
+        }
         _, gradients = objective.evaluate(parameters)
 
         direction = {name: self.random.normal(size=x.shape) for name, x in parameters.items()}
