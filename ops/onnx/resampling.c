@@ -28,8 +28,8 @@ static double unscale(const tw_resized_axis *axis, double distance)
     return distance * axis->scale.denominator / axis->scale.numerator;
 }
 
-/* Spreads the output evenly from start to end. As ONNX's tests require, the spacing comes from the
- * scaled size before it is rounded. */
+/* Spreads the output evenly from start to end. The spacing comes from the scaled size before it is
+ * rounded. */
 static double spread(const tw_resized_axis *axis, double position, double start, double end)
 {
     double width = tw_fraction_times(axis->scale, (double)axis->input_size);

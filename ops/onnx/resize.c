@@ -2,6 +2,7 @@
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "core/base/scalar.h"
 #include "core/graph/fold.h"
@@ -170,6 +171,19 @@ static void read_sizes(tw_lowering *lowering, resize_plan *plan)
         keep_aspect_ratio(plan, policy == NOT_SMALLER);
 }
 
+/* Where a scale gives a fractional size, ONNX's tests align the corners of that size, and PyTorch
+ * and ONNX Runtime those of the output. A file from PyTorch gets the meaning that its author saw.
+ */
+static void align_output_corners(const tw_lowering *lowering, resize_plan *plan)
+{
+    if (strcmp(lowering->model->proto->producer_name, "pytorch") != 0)
+        return;
+    for (int i = 0; i < plan->listed_count; i++) {
+        tw_resized_axis *axis = &plan->axes[plan->listed[i]];
+        axis->scale = (tw_fraction){(double)axis->output_size, (double)axis->input_size};
+    }
+}
+
 /* Returns the output's shape. */
 static tw_shape read_plan(tw_lowering *lowering, resize_plan *plan)
 {
@@ -189,6 +203,8 @@ static tw_shape read_plan(tw_lowering *lowering, resize_plan *plan)
         read_sizes(lowering, plan);
     else
         read_scales(lowering, SCALES, plan);
+    if (plan->resampler.alignment == TW_ALIGN_CORNERS)
+        align_output_corners(lowering, plan);
 
     int rank = lowering->inputs[0]->shape.rank;
     int64_t sizes[TW_MAX_RANK] = {0};
@@ -200,12 +216,12 @@ static tw_shape read_plan(tw_lowering *lowering, resize_plan *plan)
 /* ---- Resizing one axis ---- */
 
 /* Whether the taps do no more than repeat each element equally often. */
-static bool only_repeats(const tw_taps *taps, const tw_resized_axis *axis)
+static bool only_repeats(const tw_taps *taps, int64_t input_size, int64_t size)
 {
-    if (taps->count > 1 || axis->output_size % axis->input_size != 0)
+    if (taps->count > 1 || size % input_size != 0)
         return false;
-    int64_t factor = axis->output_size / axis->input_size;
-    for (int64_t position = 0; position < axis->output_size; position++)
+    int64_t factor = size / input_size;
+    for (int64_t position = 0; position < size; position++)
         if (taps->indices[position] != position / factor)
             return false;
     return true;
@@ -224,28 +240,28 @@ static tw_value *apply_taps(tw_value *x, const tw_taps *taps, int64_t size)
     return tw_sum_taps(samples, weights);
 }
 
-static tw_value *resize_axis(tw_value *x, int along, const tw_resized_axis *axis,
-                             const tw_taps *taps)
+static tw_value *resize_axis(tw_value *x, int axis, int64_t size, const tw_taps *taps)
 {
+    int64_t input_size = x->shape.dims[axis];
     tw_shape shape = x->shape;
-    shape.dims[along] = axis->output_size;
-    int64_t outer = tw_shape_count_between(x->shape, 0, along);
-    int64_t inner = tw_shape_count_between(x->shape, along + 1, shape.rank);
-    if (only_repeats(taps, axis)) {
-        int64_t count = outer * axis->input_size;
-        tw_shape repeated = TW_SHAPE(count, axis->output_size / axis->input_size, inner);
+    shape.dims[axis] = size;
+    int64_t outer = tw_shape_count_between(x->shape, 0, axis);
+    int64_t inner = tw_shape_count_between(x->shape, axis + 1, shape.rank);
+    if (only_repeats(taps, input_size, size)) {
+        int64_t count = outer * input_size;
+        tw_shape repeated = TW_SHAPE(count, size / input_size, inner);
         return tw_reshape(tw_broadcast(tw_reshape(x, TW_SHAPE(count, 1, inner)), repeated), shape);
     }
-    if (inner > 1 || along == 0) {
-        tw_value *rows = tw_reshape(x, TW_SHAPE(outer, axis->input_size, inner));
-        return tw_reshape(apply_taps(rows, taps, axis->output_size), shape);
+    if (inner > 1 || axis == 0) {
+        tw_value *rows = tw_reshape(x, TW_SHAPE(outer, input_size, inner));
+        return tw_reshape(apply_taps(rows, taps, size), shape);
     }
 
     /* Looking up whole rows is many times faster than single elements, so the axis before takes
      * the last place. */
-    int64_t height = shape.dims[along - 1];
-    tw_value *planes = tw_reshape(x, TW_SHAPE(outer / height, height, axis->input_size));
-    tw_value *columns = apply_taps(tw_swap_axes(planes, 1, 2), taps, axis->output_size);
+    int64_t height = shape.dims[axis - 1];
+    tw_value *planes = tw_reshape(x, TW_SHAPE(outer / height, height, input_size));
+    tw_value *columns = apply_taps(tw_swap_axes(planes, 1, 2), taps, size);
     return tw_reshape(tw_swap_axes(columns, 1, 2), shape);
 }
 
@@ -282,7 +298,7 @@ static tw_value *resize(tw_lowering *lowering, const resize_plan *plan, tw_value
         tw_taps taps;
         if (!tw_find_taps(x->graph, &plan->resampler, axis, &taps))
             return x;
-        x = resize_axis(x, order[i], axis, &taps);
+        x = resize_axis(x, order[i], axis->output_size, &taps);
         if (taps.outside) {
             tw_value *flags = tw_graph_borrow_constant(x->graph, TW_BOOL,
                                                        TW_SHAPE(axis->output_size), taps.outside);

@@ -96,8 +96,9 @@ static tw_value *read_examples(tw_lowering *lowering)
 {
     int64_t count = lowering->inputs[0]->shape.dims[0];
     tw_value *examples = tw_cast(tw_narrow(lowering->inputs[1], 1, EXAMPLE_COLUMN, 1), TW_I64);
-    tw_check_each(examples, tw_in_range(examples, 0, count), "batch index",
-                  tw_graph_format(lowering->graph, "0 to %" PRId64, count - 1));
+    tw_check_each(
+        examples, tw_in_range(examples, 0, count), "batch index",
+        tw_graph_format(lowering->graph, "one of the %" PRId64 " examples, from 0", count));
     return tw_unsqueeze(examples, 2);
 }
 
@@ -175,6 +176,7 @@ static tw_value *lower_max_roi_pool(tw_lowering *lowering)
                                 tw_lowering_format(lowering, bins));
     tw_shape regions = TW_SHAPE(lowering->inputs[1]->shape.dims[0], COLUMN_COUNT);
     if (!tw_lowering_expect_rank(lowering, 0, 4, 4) ||
+        !tw_lowering_expect_rank(lowering, 1, 2, 2) ||
         !tw_lowering_expect_shape(lowering, 1, regions))
         return NULL;
 
