@@ -87,6 +87,14 @@ def test_inexact_scales_mean_their_fractions(tmp_path):
     sweep.assert_outputs([np.arange(7) * 10 // 7, np.arange(6) * 10 // 6], tmp_path)
 
 
+@pytest.mark.parametrize(("producer", "expected"), [("", [0, 8 / 3]), ("pytorch", [0, 4])])
+def test_corners_of_a_fractional_size(producer, expected, tmp_path):
+    sweep = Sweep(producer=producer)
+    aligned = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+    sweep.add("Resize", [np.arange(5, dtype=np.float32)], [None, np.float32([0.5])], **aligned)
+    sweep.assert_outputs([np.float32(expected)], tmp_path)
+
+
 def test_other_types(tmp_path):
     sweep = Sweep()
     scales = [None, np.float32([1.5, 0.75])]
