@@ -8,6 +8,8 @@
 /* For free axes other than the batch, such as a sequence's length or an image's height. */
 #define ASSUMED_SIZE 32
 
+#define UNSUPPORTED_NOTE "the model has unsupported nodes"
+
 typedef struct inspection {
     tw_trainer *trainer;
     tw_context *context;
@@ -49,11 +51,25 @@ static tw_status find_gradients_without_loss(inspection *state)
     return NULL;
 }
 
+/* Consumes status. What lowering did not find, such as a refused placement, is the whole model's.
+ */
+static tw_status list_refusals(inspection *state, const tw_refusals *refusals, tw_status status)
+{
+    TW_TRY(note_failure(state, status));
+    state->unsupported = refusals->nodes;
+    if (refusals->nodes.count > 0) {
+        state->note = UNSUPPORTED_NOTE;
+        return NULL;
+    }
+    tw_unsupported_node whole = {state->trainer->model->source, "model", state->note};
+    return TW_APPEND(state->arena, &state->unsupported, whole) ? NULL : tw_out_of_memory();
+}
+
 static tw_status make_plan(inspection *state)
 {
     tw_trainer *trainer = state->trainer;
     if (state->unsupported.count > 0) {
-        state->note = "the model has unsupported nodes";
+        state->note = UNSUPPORTED_NOTE;
         return NULL;
     }
     size_t loss_output;
@@ -65,13 +81,12 @@ static tw_status make_plan(inspection *state)
     TW_TRY(tw_trainer_request_declared(trainer, kind, ASSUMED_SIZE, &guessed));
     if (guessed && !state->note)
         state->note = "the model leaves more than the batch size open, so sizes were assumed";
+    tw_refusals refusals = {.arena = state->arena};
+    trainer->request.refusals = &refusals;
     tw_status status = tw_trainer_plan(trainer, &state->step);
-    if (tw_status_code(status) == TW_UNSUPPORTED) {
-        /* Lowering or placement found these, and its message names them. */
-        TW_TRY(note_failure(state, status));
-        tw_unsupported_node found = {trainer->model->source, "model", state->note};
-        return TW_APPEND(state->arena, &state->unsupported, found) ? NULL : tw_out_of_memory();
-    }
+    trainer->request.refusals = NULL;
+    if (tw_status_code(status) == TW_UNSUPPORTED)
+        return list_refusals(state, &refusals, status);
     if (tw_status_code(status) == TW_INVALID_ARGUMENT &&
         trainer->settings->loss != TW_LOSS_IN_GRAPH)
         return status;

@@ -3,240 +3,366 @@
 #include <string.h>
 
 #include "core/passes/unsupported.h"
-#include "ops/onnx/registry.h"
+#include "ops/onnx/subgraphs.h"
 
-/* What a name stands for. */
+/* Over all iterations of all loops, each of which counts as one more. */
+#define MOST_UNROLLED_NODES 1000000
+
+/* What is known of a symbol. */
 typedef struct binding {
-    tw_value *value; /* NULL until its node is lowered, and for good if that is unsupported */
-    bool needed;     /* by a wanted output */
+    tw_operand operand; /* empty until its node is lowered, and for good if that is unsupported */
+    bool needed;        /* by a wanted output */
 } binding;
 
-/* The names that one list of nodes defines. They hide those of the scopes around it. */
-typedef struct scope {
-    const struct scope *outer;
-    tw_map bindings;
-    uint64_t random_stream; /* from which those of its nodes are derived */
-} scope;
+/* What is known of a statement, over all the times that it is lowered. */
+typedef struct progress {
+    const char *origin;
+    bool refused;
+} progress;
 
 typedef struct driver {
+    tw_control control; /* first, so that it leads back here */
     const tw_lower_request *request;
     tw_graph *graph;
     tw_arena arena; /* for what is needed only while lowering */
     tw_support support;
-    tw_refusals refusals;
+    tw_refusals *refusals;
+
+    binding *bindings;     /* by symbol */
+    const unsigned *roles; /* by symbol */
+    progress *statements;  /* by id */
+
+    const tw_statement *current;
+    bool is_cut_off; /* the current statement failed only because of another's refusal */
+    size_t unrolled_count;
 } driver;
 
-/* NULL for the empty name, which stands for an operand that is left out. */
-static binding *look_up(const scope *names, const char *name)
+static bool is_empty(tw_operand operand)
 {
-    for (; names; names = names->outer) {
-        binding *found = tw_map_find_name(&names->bindings, name);
-        if (found)
-            return found;
-    }
-    return NULL;
+    return !operand.tensor && !operand.sequence;
 }
 
-static tw_status define(driver *self, scope *names, const char *name, tw_value *value)
+/* ---- What the wanted outputs need ---- */
+
+static void need(driver *self, tw_symbol symbol)
 {
-    if (name[0] == '\0')
-        return NULL;
-    binding *added = tw_arena_allocate(&self->arena, 1, sizeof *added);
-    if (!added || !tw_map_put_name(&names->bindings, &self->arena, name, added))
-        return tw_out_of_memory();
-    added->value = value;
-    return NULL;
+    self->bindings[symbol].needed = symbol != TW_LEFT_OUT;
 }
 
-static tw_status define_outputs(driver *self, scope *names, Onnx__NodeProto *const *nodes,
-                                size_t count)
+static bool is_needed(const driver *self, const tw_statement *statement)
 {
-    for (size_t i = 0; i < count; i++)
-        for (size_t j = 0; j < nodes[i]->n_output; j++)
-            TW_TRY(define(self, names, nodes[i]->output[j], NULL));
-    return NULL;
-}
-
-static bool is_needed(const scope *names, const char *name)
-{
-    const binding *found = look_up(names, name);
-    return found && found->needed;
-}
-
-static bool node_is_needed(const scope *names, const Onnx__NodeProto *node)
-{
-    for (size_t i = 0; i < node->n_output; i++)
-        if (is_needed(names, node->output[i]))
+    for (size_t i = 0; i < statement->outputs.count; i++)
+        if (self->bindings[statement->outputs.items[i]].needed)
             return true;
     return false;
 }
 
-static void need(const scope *names, const char *name)
+/* For a statement that is needed. A loop's outputs feed one another, so it needs them all. */
+static bool needs_result(const driver *self, const tw_statement *owner, size_t index)
 {
-    binding *found = look_up(names, name);
-    if (found)
-        found->needed = true;
+    return !tw_statement_branches(owner) || self->bindings[owner->outputs.items[index]].needed;
 }
 
-/* Marks all that the names which are needed already depend on. */
-static void spread_needs(const scope *names, Onnx__NodeProto *const *nodes, size_t count)
+static void need_operands(driver *self, const tw_statement *statement)
 {
-    for (size_t i = count; i-- > 0;)
-        if (node_is_needed(names, nodes[i]))
-            for (size_t j = 0; j < nodes[i]->n_input; j++)
-                need(names, nodes[i]->input[j]);
+    for (size_t i = 0; i < statement->inputs.count; i++)
+        need(self, statement->inputs.items[i]);
+    for (size_t i = 0; i < statement->subgraphs.count; i++) {
+        tw_symbols results = statement->subgraphs.items[i]->outputs;
+        for (size_t j = 0; j < results.count; j++)
+            if (needs_result(self, statement, j))
+                need(self, results.items[j]);
+    }
 }
 
-/* Output names are unique in their scope, unlike node names, and survive edits to other nodes. */
-static uint64_t node_random_stream(const scope *names, const Onnx__NodeProto *node)
+static void find_needs(driver *self)
 {
-    const char *name = node->output[0];
-    for (size_t i = 1; i < node->n_output && name[0] == '\0'; i++)
-        name = node->output[i];
-    return tw_hash_combine(names->random_stream, tw_hash(name, strlen(name)));
+    const tw_outline *outline = &self->support.outline;
+    for (size_t i = 0; i < outline->main.outputs.count; i++)
+        if (self->request->wanted_outputs[i])
+            need(self, outline->main.outputs.items[i]);
+    for (size_t i = outline->statements.count; i-- > 0;)
+        if (is_needed(self, outline->statements.items[i]))
+            need_operands(self, outline->statements.items[i]);
 }
 
-/* False if an input comes from an unsupported node, so that this one cannot be reached. */
-static bool find_inputs(const scope *names, const Onnx__NodeProto *node, tw_value **out_inputs)
+/* ---- Statements ---- */
+
+/* A statistic has no gradient to stop, and must stay a variable in order to be assigned. */
+static tw_operand read_symbol(driver *self, tw_symbol symbol)
 {
-    for (size_t i = 0; i < node->n_input; i++) {
-        const binding *found = look_up(names, node->input[i]);
-        if (found && !found->value)
+    tw_operand operand = self->bindings[symbol].operand;
+    bool is_statistic = operand.tensor && operand.tensor->kind == TW_VALUE_VARIABLE &&
+                        (self->roles[symbol] & TW_OPERAND_BIT(TW_OPERAND_STATISTIC));
+    return is_statistic ? operand : tw_guard(&self->control, operand);
+}
+
+/* False if an input comes from an unsupported node. */
+static bool can_reach(const driver *self, const tw_statement *statement)
+{
+    for (size_t i = 0; i < statement->inputs.count; i++) {
+        tw_symbol input = statement->inputs.items[i];
+        if (input != TW_LEFT_OUT && is_empty(self->bindings[input].operand))
             return false;
-        out_inputs[i] = found ? found->value : NULL;
     }
     return true;
 }
 
 /* Errors are left in the graph. */
-static void apply_op(driver *self, const scope *names, const Onnx__NodeProto *node,
-                     const tw_onnx_op *op)
+static void apply_op(driver *self, const tw_statement *statement)
 {
-    tw_value **inputs = tw_arena_allocate(&self->arena, node->n_input, sizeof(tw_value *));
-    tw_value **outputs = tw_arena_allocate(&self->arena, node->n_output, sizeof(tw_value *));
-    bool *wanted = tw_arena_allocate(&self->arena, node->n_output, sizeof *wanted);
-    if (!inputs || !outputs || !wanted) {
+    size_t input_count = statement->inputs.count;
+    size_t output_count = statement->outputs.count;
+    size_t operand_count = input_count + output_count;
+    tw_value **tensors = tw_arena_allocate(&self->arena, operand_count, sizeof *tensors);
+    const tw_onnx_sequence **sequences =
+        tw_arena_allocate(&self->arena, operand_count, sizeof *sequences);
+    bool *wanted = tw_arena_allocate(&self->arena, output_count, sizeof *wanted);
+    if (!tensors || !sequences || !wanted) {
         tw_graph_fail_with(self->graph, tw_out_of_memory());
         return;
     }
-    if (!find_inputs(names, node, inputs))
-        return;
-    for (size_t i = 0; i < node->n_output; i++)
-        wanted[i] = is_needed(names, node->output[i]);
+    for (size_t i = 0; i < input_count; i++) {
+        tw_operand input = read_symbol(self, statement->inputs.items[i]);
+        tensors[i] = input.tensor;
+        sequences[i] = input.sequence;
+    }
+    for (size_t i = 0; i < output_count; i++)
+        wanted[i] = self->bindings[statement->outputs.items[i]].needed;
 
-    tw_lowering_run(&(tw_lowering){
+    tw_lowering lowering = {
         .graph = self->graph,
         .model = self->request->model,
-        .node = node,
-        .op = op,
-        .opset = self->request->model->opset,
+        .node = statement->node,
+        .op = statement->op,
+        .opset = (int)statement->opset,
         .training = self->request->training,
         .random_key = self->request->random_key,
-        .random_stream = node_random_stream(names, node),
-        .inputs = inputs,
-        .input_count = node->n_input,
-        .outputs = outputs,
+        .random_stream = statement->random_stream ^ self->control.nesting.random_stream,
+        .inputs = tensors,
+        .input_count = input_count,
+        .outputs = tensors + input_count,
         .wanted = wanted,
-        .output_count = node->n_output,
-    });
-    for (size_t i = 0; i < node->n_output && !tw_graph_failed(self->graph); i++)
+        .output_count = output_count,
+        .input_sequences = sequences,
+        .output_sequences = sequences + input_count,
+        .control = &self->control,
+    };
+    tw_lowering_run(&lowering);
+    for (size_t i = 0; i < output_count && !tw_graph_failed(self->graph); i++)
         if (wanted[i])
-            look_up(names, node->output[i])->value = outputs[i];
+            self->bindings[statement->outputs.items[i]].operand =
+                (tw_operand){lowering.outputs[i], lowering.output_sequences[i]};
 }
 
-static tw_status lower_node(driver *self, const scope *names, const Onnx__NodeProto *node)
+/* Lists a statement as unsupported, only once, and passes any other status on. */
+static tw_status collect(driver *self, const tw_statement *statement, tw_status status)
 {
-    tw_graph *graph = self->graph;
-    const char *op_name = tw_onnx_node_op(node, &self->arena);
-    if (!op_name)
-        return tw_out_of_memory();
-    graph->site.origin = tw_graph_format(graph, "%s '%s'", op_name, tw_onnx_node_label(node));
+    bool is_cut_off = self->is_cut_off;
+    self->is_cut_off = false;
+    if (tw_status_code(status) != TW_UNSUPPORTED)
+        return status;
 
-    const tw_onnx_op *op;
-    tw_graph_fail_with(graph, tw_support_check_node(&self->support, node, &op));
-    if (!tw_graph_failed(graph))
-        apply_op(self, names, node, op);
-    return tw_graph_take_status(graph);
+    progress *known = &self->statements[statement->id];
+    if (is_cut_off || known->refused) {
+        tw_status_destroy(status);
+        return NULL;
+    }
+    known->refused = true;
+    return tw_refusals_collect(self->refusals, statement, status);
+}
+
+static tw_status lower_statement(driver *self, const tw_statement *statement)
+{
+    progress *known = &self->statements[statement->id];
+    if (known->origin && tw_onnx_node_is(statement->node, "Constant"))
+        return NULL; /* All iterations share it. */
+    if (!known->origin)
+        known->origin = tw_statement_origin(statement, self->graph->names);
+    if (!known->origin)
+        return tw_out_of_memory();
+
+    for (size_t i = 0; i < statement->outputs.count; i++)
+        self->bindings[statement->outputs.items[i]].operand = (tw_operand){0};
+    TW_TRY(tw_support_check_statement(&self->support, statement));
+    self->graph->site.origin = known->origin;
+    self->current = statement;
+    if (can_reach(self, statement))
+        apply_op(self, statement);
+    return tw_graph_take_status(self->graph);
 }
 
 /* Carries on past unsupported nodes, in order to name them all. */
-static tw_status lower_nodes(driver *self, const scope *names, Onnx__NodeProto *const *nodes,
-                             size_t count)
+static tw_status lower_block(driver *self, const tw_block *block)
 {
-    for (size_t i = 0; i < count; i++)
-        if (node_is_needed(names, nodes[i]))
-            TW_TRY(tw_refusals_collect(&self->refusals, lower_node(self, names, nodes[i])));
-    return NULL;
-}
-
-static tw_status define_arguments(driver *self, scope *names)
-{
-    const tw_lower_request *request = self->request;
-    const tw_model *model = request->model;
-    for (size_t i = 0; i < model->inputs.count; i++)
-        TW_TRY(define(self, names, model->inputs.items[i].name, request->inputs[i]));
-    for (size_t i = 0; i < model->initializers.count; i++)
-        TW_TRY(define(self, names, model->initializers.items[i].tensor.name,
-                      request->initializers[i]));
-    return NULL;
-}
-
-/* An input of an unsupported type is left for the nodes that read it to report. */
-static tw_status check_inputs_given(const driver *self, const scope *names)
-{
-    const tw_model *model = self->request->model;
-    for (size_t i = 0; i < model->inputs.count; i++) {
-        const char *name = model->inputs.items[i].name;
-        if (!self->request->inputs[i] && is_needed(names, name) &&
-            !tw_map_find_name(&self->support.unusable, name))
-            return tw_fail(TW_INVALID_DATA, "the model needs input '%s', which was not given",
-                           name);
+    for (size_t i = 0; i < block->statements.count; i++) {
+        const tw_statement *statement = block->statements.items[i];
+        if (is_needed(self, statement))
+            TW_TRY(collect(self, statement, lower_statement(self, statement)));
     }
     return NULL;
 }
 
-static tw_status read_outputs(const driver *self, const scope *names, tw_value **out_outputs)
+/* ---- Subgraphs. Errors are left in the graph. ---- */
+
+static const tw_block *find_subgraph(const tw_statement *owner, const char *attribute)
 {
-    const tw_model *model = self->request->model;
-    for (size_t i = 0; i < model->outputs.count; i++) {
+    size_t index = 0;
+    while (strcmp(owner->subgraphs.items[index]->attribute, attribute) != 0)
+        index++;
+    return owner->subgraphs.items[index];
+}
+
+/* They are constants, which all iterations share. */
+static void bind_initializers(driver *self, const tw_block *block)
+{
+    tw_graph *graph = self->graph;
+    for (size_t i = 0; i < block->initializers.count && !tw_graph_failed(graph); i++) {
+        tw_symbol symbol = block->initializers.items[i];
+        binding *bound = &self->bindings[symbol];
+        if (!bound->needed || bound->operand.tensor || self->support.unusable[symbol])
+            continue;
+        tw_tensor tensor;
+        tw_status status = tw_model_read_tensor(self->request->model, block->proto->initializer[i],
+                                                &graph->arena, &tensor);
+        bound->operand.tensor =
+            status ? tw_graph_fail_with(graph, status)
+                   : tw_graph_borrow_constant(graph, tensor.dtype, tensor.shape, tensor.data);
+    }
+}
+
+static void enter_subgraph(driver *self, const tw_block *block, const tw_subgraph *subgraph)
+{
+    if (block->inputs.count != subgraph->argument_count) {
+        tw_graph_fail(self->graph, TW_INVALID_MODEL, "'%s' has %zu inputs; expected %zu",
+                      block->attribute, block->inputs.count, subgraph->argument_count);
+        return;
+    }
+    self->unrolled_count += block->statements.count + 1;
+    if (self->unrolled_count > MOST_UNROLLED_NODES)
+        tw_graph_fail(self->graph, TW_UNSUPPORTED,
+                      "the model's loops unroll to more than %d nodes, which is the limit",
+                      MOST_UNROLLED_NODES);
+    for (size_t i = 0; i < block->inputs.count; i++)
+        self->bindings[block->inputs.items[i]].operand = subgraph->arguments[i];
+    bind_initializers(self, block);
+}
+
+static void read_results(driver *self, const tw_block *block, tw_operand *out_results)
+{
+    for (size_t i = 0; i < block->outputs.count && !tw_graph_failed(self->graph); i++) {
+        if (!needs_result(self, self->current, i))
+            continue;
+        tw_symbol symbol = block->outputs.items[i];
+        out_results[i] = read_symbol(self, symbol);
+        if (!is_empty(out_results[i]))
+            continue;
+        self->is_cut_off = symbol != TW_LEFT_OUT;
+        tw_graph_fail(self->graph, self->is_cut_off ? TW_UNSUPPORTED : TW_INVALID_MODEL,
+                      "nothing gives output '%s' of '%s' a value", block->proto->output[i]->name,
+                      block->attribute);
+    }
+}
+
+/* Recurs, through the ops, only over nesting, which TW_DEEPEST_SCOPE bounds. */
+static void lower_subgraph(tw_lowering *lowering, const tw_subgraph *subgraph)
+{
+    driver *self = (driver *)lowering->control;
+    tw_graph *graph = self->graph;
+    const tw_statement *owner = self->current;
+    const tw_block *block = find_subgraph(owner, subgraph->attribute);
+    enter_subgraph(self, block, subgraph);
+    if (tw_graph_failed(graph))
+        return;
+
+    /* An error names its node and those around it already. */
+    tw_status status = lower_block(self, block);
+    graph->site.origin = NULL;
+    tw_graph_fail_with(graph, status);
+    graph->site.origin = self->statements[owner->id].origin;
+    self->current = owner;
+    read_results(self, block, subgraph->results);
+}
+
+/* ---- The model ---- */
+
+/* An input of an unsupported type is left for the nodes that read it to report. */
+static tw_status bind_arguments(driver *self)
+{
+    const tw_lower_request *request = self->request;
+    const tw_block *block = &self->support.outline.main;
+    for (size_t i = 0; i < block->initializers.count; i++)
+        self->bindings[block->initializers.items[i]].operand.tensor = request->initializers[i];
+    for (size_t i = 0; i < block->inputs.count; i++) {
+        tw_symbol symbol = block->inputs.items[i];
+        self->bindings[symbol].operand.tensor = request->inputs[i];
+        if (!request->inputs[i] && self->bindings[symbol].needed && !self->support.unusable[symbol])
+            return tw_fail(TW_INVALID_DATA, "the model needs input '%s', which was not given",
+                           request->model->inputs.items[i].name);
+    }
+    return NULL;
+}
+
+/* A refusal may have kept subgraphs from being entered, which can hold more. */
+static tw_status report_refusals(driver *self)
+{
+    const tw_outline *outline = &self->support.outline;
+    for (size_t i = 0; self->refusals->nodes.count > 0 && i < outline->statements.count; i++) {
+        const tw_statement *statement = outline->statements.items[i];
+        if (is_needed(self, statement))
+            TW_TRY(collect(self, statement, tw_support_check_statement(&self->support, statement)));
+    }
+    return tw_refusals_report(self->refusals);
+}
+
+static tw_status read_outputs(const driver *self, tw_value **out_outputs)
+{
+    const tw_block *block = &self->support.outline.main;
+    for (size_t i = 0; i < block->outputs.count; i++) {
         if (!self->request->wanted_outputs[i])
             continue;
-        const char *name = model->outputs.items[i].name;
-        TW_TRY(tw_support_check_value(&self->support, name));
-        const binding *found = look_up(names, name);
-        if (!found || !found->value)
+        const char *name = block->proto->output[i]->name;
+        TW_TRY(tw_support_check_symbol(&self->support, block->outputs.items[i]));
+        tw_operand found = self->bindings[block->outputs.items[i]].operand;
+        if (found.sequence)
+            return tw_fail(TW_UNSUPPORTED,
+                           "output '%s' is a sequence, and a model's outputs must be tensors",
+                           name);
+        if (!found.tensor)
             return tw_fail(TW_INVALID_MODEL, "nothing gives output '%s' a value", name);
-        out_outputs[i] = found->value;
+        out_outputs[i] = found.tensor;
     }
     return NULL;
 }
 
 static tw_status lower_model(driver *self, tw_value **out_outputs)
 {
-    const tw_model *model = self->request->model;
-    const Onnx__GraphProto *proto = model->proto->graph;
-    scope arguments = {0};
-    scope body = {.outer = &arguments};
-    TW_TRY(tw_support_survey(model, &self->arena, &self->support));
-    TW_TRY(define_arguments(self, &arguments));
-    TW_TRY(define_outputs(self, &body, proto->node, proto->n_node));
+    const tw_outline *outline = &self->support.outline;
+    TW_TRY(tw_support_survey(self->request->model, &self->arena, &self->support));
+    self->bindings = tw_arena_allocate(&self->arena, outline->symbol_count, sizeof(binding));
+    self->statements = tw_arena_allocate(&self->arena, outline->statements.count, sizeof(progress));
+    self->roles = tw_outline_roles(outline, &self->arena);
+    if (!self->bindings || !self->statements || !self->roles)
+        return tw_out_of_memory();
 
-    for (size_t i = 0; i < model->outputs.count; i++)
-        if (self->request->wanted_outputs[i])
-            need(&body, model->outputs.items[i].name);
-    spread_needs(&body, proto->node, proto->n_node);
-    TW_TRY(check_inputs_given(self, &arguments));
-
-    tw_status status = lower_nodes(self, &body, proto->node, proto->n_node);
-    TW_TRY(tw_first_error(status, tw_refusals_report(&self->refusals)));
-    return read_outputs(self, &body, out_outputs);
+    find_needs(self);
+    TW_TRY(bind_arguments(self));
+    tw_status status = lower_block(self, &outline->main);
+    TW_TRY(tw_first_error(status, report_refusals(self)));
+    return read_outputs(self, out_outputs);
 }
 
 tw_status tw_lower(const tw_lower_request *request, tw_graph *graph, tw_value **out_outputs)
 {
     TW_TRY(tw_graph_take_status(graph));
-    driver self = {.request = request, .graph = graph, .arena = {.context = graph->names->context}};
-    self.refusals.lines.arena = &self.arena;
+    driver self = {
+        .control = {.lower_subgraph = lower_subgraph, .random_key = request->random_key},
+        .request = request,
+        .graph = graph,
+        .arena = {.context = graph->names->context},
+    };
+    tw_refusals own_refusals = {.arena = &self.arena};
+    self.refusals = request->refusals ? request->refusals : &own_refusals;
 
     const char *origin = graph->site.origin;
     tw_status status = lower_model(&self, out_outputs);

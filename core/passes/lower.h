@@ -6,6 +6,20 @@
 #include "core/graph/graph.h"
 #include "core/onnx/model.h"
 
+typedef struct tw_unsupported_node {
+    const char *name;   /* the node's, or else its first output's */
+    const char *op;     /* with its domain, unless that is the default */
+    const char *reason; /* starts with the calls and subgraphs that the node lies in, if any */
+} tw_unsupported_node;
+
+typedef TW_VECTOR(tw_unsupported_node) tw_unsupported_nodes;
+
+/* A list that is being collected. Start one as {.arena = arena}. It borrows from the model. */
+typedef struct tw_refusals {
+    tw_arena *arena;
+    tw_unsupported_nodes nodes;
+} tw_refusals;
+
 typedef struct tw_lower_request {
     const tw_model *model;
     /* If set, dropout and batch norm are each in the mode that the file gives them, and batch norm
@@ -20,6 +34,7 @@ typedef struct tw_lower_request {
     tw_value *random_key; /* an i64 scalar that differs from step to step */
     /* For each of model->outputs. Nodes that no wanted output needs are passed over. */
     const bool *wanted_outputs;
+    tw_refusals *refusals; /* an empty list to take the unsupported nodes, or NULL */
 } tw_lower_request;
 
 /* Builds in graph, and sets the wanted entries of out_outputs. An error names the node. If nodes
@@ -27,15 +42,8 @@ typedef struct tw_lower_request {
 TW_MUST_USE tw_status tw_lower(const tw_lower_request *request, tw_graph *graph,
                                tw_value **out_outputs);
 
-typedef struct tw_unsupported_node {
-    const char *name; /* the node's, or else its first output's */
-    const char *op;   /* with its domain, unless that is the default */
-    const char *reason;
-} tw_unsupported_node;
-
-typedef TW_VECTOR(tw_unsupported_node) tw_unsupported_nodes;
-
-/* Lists, in arena, every node that cannot be lowered whatever the shapes are. */
+/* Lists, in arena, every node that cannot be lowered whatever the shapes are, in subgraphs and in
+ * each call of a function too. */
 TW_MUST_USE tw_status tw_find_unsupported(const tw_model *model, tw_arena *arena,
                                           tw_unsupported_nodes *out_nodes);
 /* Fails with one TW_UNSUPPORTED error that names all of those nodes. */
@@ -46,9 +54,6 @@ typedef enum tw_operand_role {
     TW_OPERAND_SETTING,   /* configures the op, like a dropout ratio or the scales of Resize */
     TW_OPERAND_STATISTIC, /* a running statistic, which training updates without a gradient */
 } tw_operand_role;
-
-/* What a node does with one of its inputs. */
-tw_operand_role tw_onnx_operand_role(const Onnx__NodeProto *node, size_t input);
 
 /* What the whole model does with each name of its main graph. */
 typedef struct tw_operand_roles {

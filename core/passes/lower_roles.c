@@ -3,7 +3,6 @@
 
 #include "core/passes/lower.h"
 #include "core/passes/lower_outline.h"
-#include "ops/onnx/registry.h"
 
 static tw_operand_role role_in_op(const tw_onnx_op *op, size_t input)
 {
@@ -12,11 +11,6 @@ static tw_operand_role role_in_op(const tw_onnx_op *op, size_t input)
     if (op->statistics & TW_INPUT_BIT(input))
         return TW_OPERAND_STATISTIC;
     return op->settings & TW_INPUT_BIT(input) ? TW_OPERAND_SETTING : TW_OPERAND_DATA;
-}
-
-tw_operand_role tw_onnx_operand_role(const Onnx__NodeProto *node, size_t input)
-{
-    return role_in_op(tw_onnx_op_find(node), input);
 }
 
 /* Each of sources hands its value to the symbol at the same position in uses. */

@@ -38,3 +38,6 @@ target_sources(tw_core PRIVATE
     roi_pool.c
     sampling.c
     unpooling.c)
+
+# Control flow and sequences.
+target_sources(tw_core PRIVATE branches.c loops.c sequences.c subgraphs.c)

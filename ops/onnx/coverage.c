@@ -31,7 +31,6 @@ const tw_refused_op tw_refused_ops[] = {
     {"RegexFullMatch", strings},
     {"RoiAlign", "aligning regions is not supported; sample them with GridSample"},
     {"STFT", signals},
-    {"SequenceMap", "mapping over a sequence is not supported; use Loop with SequenceAt"},
     {"StringConcat", strings},
     {"StringNormalizer", strings},
     {"StringSplit", strings},

@@ -83,7 +83,7 @@ static tw_value *lower_gather(tw_lowering *lowering)
 
     /* This is how exporters write x[i], which needs no copy. */
     int64_t index = tw_load_integer(indices->dtype, indices->data, 0);
-    return tw_squeeze(tw_narrow(x, axis, index, 1), axis);
+    return tw_lowering_row(lowering, x, axis, index);
 }
 
 /* ---- What the scatters share ---- */

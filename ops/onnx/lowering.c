@@ -1,6 +1,7 @@
 #include "ops/onnx/lowering.h"
 
 #include <inttypes.h>
+#include <limits.h>
 
 #include "core/base/text.h"
 
@@ -13,6 +14,12 @@ tw_value *tw_lowering_fail(tw_lowering *lowering, const char *format, ...)
     return tw_graph_fail_with(lowering->graph, status);
 }
 
+static bool takes_sequence(const tw_onnx_op *op, size_t input)
+{
+    const size_t last_bit = CHAR_BIT * sizeof op->sequences - 1;
+    return op->sequences & TW_INPUT_BIT(input < last_bit ? input : last_bit);
+}
+
 static void check_inputs(tw_lowering *lowering)
 {
     const tw_onnx_op *op = lowering->op;
@@ -22,14 +29,18 @@ static void check_inputs(tw_lowering *lowering)
     if (lowering->input_count > op->inputs.most)
         tw_lowering_fail(lowering, "the number of inputs is %zu; expected at most %zu",
                          lowering->input_count, op->inputs.most);
+    for (size_t i = 0; i < lowering->input_count; i++)
+        if (lowering->input_sequences[i] && !takes_sequence(op, i))
+            tw_lowering_fail(lowering, "input '%s' is a sequence; expected a tensor",
+                             lowering->node->input[i]);
     for (size_t i = 0; i < op->inputs.required; i++)
-        tw_lowering_input(lowering, i);
+        tw_lowering_operand(lowering, i);
 }
 
 static void check_outputs(tw_lowering *lowering)
 {
     for (size_t i = 0; i < lowering->output_count; i++)
-        if (lowering->wanted[i] && !lowering->outputs[i])
+        if (lowering->wanted[i] && !lowering->outputs[i] && !lowering->output_sequences[i])
             tw_lowering_fail(lowering, "output %zu ('%s') is used, but the op gives no such output",
                              i, lowering->node->output[i]);
 }
@@ -111,6 +122,20 @@ void tw_lowering_set_output(tw_lowering *lowering, size_t output, tw_value *valu
 {
     if (output < lowering->output_count)
         lowering->outputs[output] = value;
+}
+
+tw_operand tw_lowering_operand(tw_lowering *lowering, size_t index)
+{
+    if (index < lowering->input_count && lowering->input_sequences[index])
+        return (tw_operand){.sequence = lowering->input_sequences[index]};
+    return (tw_operand){.tensor = tw_lowering_input(lowering, index)};
+}
+
+void tw_lowering_set_operand(tw_lowering *lowering, size_t output, tw_operand operand)
+{
+    tw_lowering_set_output(lowering, output, operand.tensor);
+    if (output < lowering->output_count)
+        lowering->output_sequences[output] = operand.sequence;
 }
 
 tw_value *tw_as_real(tw_value *x)

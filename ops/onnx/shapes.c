@@ -5,7 +5,8 @@
 
 static tw_value *lower_identity(tw_lowering *lowering)
 {
-    return lowering->inputs[0];
+    tw_lowering_set_operand(lowering, 0, tw_lowering_operand(lowering, 0));
+    return lowering->outputs[0];
 }
 
 /* Fills in the sizes that are given as 0, to copy the input's, or as -1, to take what is left. */
@@ -176,7 +177,7 @@ const tw_onnx_op tw_onnx_shape_ops[] = {
     {"Concat", 1, {1, TW_VARIADIC}, .lower = lower_concat},
     {"Expand", 8, {2, 2}, .lower = lower_expand, .settings = TW_INPUT_BIT(1)},
     {"Flatten", 1, {1, 1}, .lower = lower_flatten},
-    {"Identity", 1, {1, 1}, .lower = lower_identity},
+    {"Identity", 1, {1, 1}, .lower = lower_identity, .sequences = TW_INPUT_BIT(0)},
     {"Reshape", 1, {2, 2}, .lower = lower_reshape, .settings = TW_INPUT_BIT(1)},
     {"Split", 1, {1, 2}, .lower = lower_split, .settings = TW_INPUT_BIT(1)},
     {"Squeeze", 1, {1, 2}, .lower = lower_squeeze, .settings = TW_INPUT_BIT(1)},

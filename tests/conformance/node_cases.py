@@ -17,7 +17,7 @@ ELEMENT_TYPES = FLOAT_TYPES | {
 }
 
 REFUSED_OPS = {
-    *("Optional", "OptionalGetElement", "OptionalHasElement", "SequenceMap"),
+    *("Optional", "OptionalGetElement", "OptionalHasElement"),
     *("RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"),
     *("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul"),
     *("DequantizeLinear", "DynamicQuantizeLinear", "QuantizeLinear"),
@@ -27,7 +27,7 @@ REFUSED_OPS = {
 # These are supported as far as they resolve once shapes are known, which not every test's do.
 STATIC_ONLY_OPS = {
     *("Loop", "Scan", "ConcatFromSequence", "SplitToSequence", "SequenceAt", "SequenceConstruct"),
-    *("SequenceEmpty", "SequenceErase", "SequenceInsert", "SequenceLength"),
+    *("SequenceEmpty", "SequenceErase", "SequenceInsert", "SequenceLength", "SequenceMap"),
 }
 RANDOM_OPS = {
     *("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike"),
@@ -71,13 +71,18 @@ class NodeCase:
         return all(value.type.tensor_type.elem_type in ELEMENT_TYPES for value in values)
 
     @property
-    def is_in_scope(self):
-        """Whether the test has to pass. It leaves out what is random or may not be static."""
+    def is_supported(self):
+        """Whether nothing in its types, domains and ops is refused."""
         return (
             self.has_plain_tensors
             and not any(node.domain for node in nodes_in(self.model.graph))
-            and not self.ops & (REFUSED_OPS | STATIC_ONLY_OPS | RANDOM_OPS)
+            and not self.ops & REFUSED_OPS
         )
+
+    @property
+    def is_in_scope(self):
+        """Whether it counts in the score, which leaves out what is random or may be dynamic."""
+        return self.is_supported and not self.ops & (STATIC_ONLY_OPS | RANDOM_OPS)
 
     def read_inputs(self):
         return self._read("input", self.model.graph.input)

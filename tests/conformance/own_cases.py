@@ -63,6 +63,14 @@ GRAPHS = {
             longer = SequenceInsert(shorter, c, position)
             y = ConcatFromSequence<axis = 1, new_axis = 1>(longer)
         }""",
+    "sequence_is_mapped": """
+        (float[4, 3] x, float[3] w) => (float[4, 3] y) {
+            rows = SplitToSequence(x)
+            scaled = SequenceMap(rows, w) <
+                body = body (float[1, 3] row, float[3] by) => (float[1, 3] z) { z = Mul(row, by) }
+            >
+            y = ConcatFromSequence<axis = 0>(scaled)
+        }""",
     "trilu": """
         (float[2, 3, 4] x) => (float[2, 3, 4] y) {
             diagonal = Constant<value = int64 {1}>()

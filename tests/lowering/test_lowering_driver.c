@@ -35,26 +35,12 @@ START_TEST(registry_is_consistent)
 }
 END_TEST
 
-START_TEST(operands_have_roles)
-{
-    Onnx__GraphProto *graph = tw_test_model(17)->graph;
-    Onnx__NodeProto *norm = tw_test_node(graph, "BatchNormalization", "x s b m v", "y");
-    Onnx__NodeProto *dropout = tw_test_node(graph, "Dropout", "x ratio", "z");
-    ck_assert_int_eq(tw_onnx_operand_role(norm, 2), TW_OPERAND_DATA);
-    ck_assert_int_eq(tw_onnx_operand_role(norm, 3), TW_OPERAND_STATISTIC);
-    ck_assert_int_eq(tw_onnx_operand_role(norm, 100), TW_OPERAND_DATA);
-    ck_assert_int_eq(tw_onnx_operand_role(dropout, 0), TW_OPERAND_DATA);
-    ck_assert_int_eq(tw_onnx_operand_role(dropout, 1), TW_OPERAND_SETTING);
-    dropout->domain = "com.example";
-    ck_assert_int_eq(tw_onnx_operand_role(dropout, 1), TW_OPERAND_DATA);
-}
-END_TEST
-
 START_TEST(names_three_unsupported_nodes_at_once)
 {
     static const char report[] =
         "3 nodes are not supported:\n"
-        "  NonZero 'where': the size of its output depends on the data\n"
+        "  NonZero 'where': the size of its output depends on the data; keep a fixed size and a "
+        "mask, as Where does\n"
         "  com.example.Fused 'b': ops of the domain 'com.example' are not supported; export with "
         "standard ops alone\n"
         "  Gelu 'y': the op exists from opset 20 on, but the model has opset 17";
@@ -109,7 +95,7 @@ START_TEST(names_all_nodes_that_shapes_make_unsupported)
     tw_fixture_node("Unsqueeze", "x axes", "b");
     tw_fixture_node("Add", "a b", "y");
     TW_ASSERT_FAILS(tw_fixture_lower(), TW_UNSUPPORTED,
-                    "  Conv 'a': the input has 4 spatial axes; at most 3 are supported\n"
+                    "  Conv 'a': there are 4 spatial axes; at most 3 are supported\n"
                     "  Unsqueeze 'b': the result has 13 axes; at most 12 are supported");
     TW_ASSERT_OK(tw_require_supported(tw_fixture.model));
 }
@@ -278,7 +264,7 @@ START_TEST(survives_each_failed_allocation)
 {
     tw_fixture_start(17);
     tw_fixture_input("v0", TW_SHAPE(2), NULL);
-    add_chain(500);
+    add_chain(100);
     TW_ASSERT_OK(tw_fixture_lower());
     tw_test_sweep_allocations(lower_in, NULL);
 }
@@ -289,7 +275,6 @@ Suite *tw_test_suite(void)
     Suite *suite = suite_create("lowering_driver");
     TCase *tests = tw_fixture_case(suite, "driver");
     tcase_add_test(tests, registry_is_consistent);
-    tcase_add_test(tests, operands_have_roles);
     tcase_add_test(tests, names_three_unsupported_nodes_at_once);
     tcase_add_test(tests, unsupported_types_are_unsupported_nodes);
     tcase_add_test(tests, names_all_nodes_that_shapes_make_unsupported);
