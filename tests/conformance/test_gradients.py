@@ -127,6 +127,7 @@ def test_gradient(case, tmp_path):
     gradient = flatten(gradients)
     assert np.isfinite(loss)
     assert np.isfinite(gradient).all()
+    assert gradient.any() or gradient.size == 0
 
     # An error in any element shows along a random direction.
     direction = {name: random.normal(size=array.shape) for name, array in parameters.items()}
@@ -142,8 +143,9 @@ def test_gradient(case, tmp_path):
 
 
 def takes_and_gives_floats(op):
+    """If takes its floats from the graph around it."""
     schema = onnx.defs.get_schema(op)
-    return all(
+    return op == "If" or all(
         any("tensor(float)" in name for operand in operands for name in operand.types)
         for operands in (schema.inputs, schema.outputs)
     )
