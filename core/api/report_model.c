@@ -148,6 +148,8 @@ static json_t *describe_weights(const inspection *state, json_int_t *out_paramet
     *out_parameter_count = 0;
     for (size_t i = 0; i < weights->count; i++) {
         const tw_weight *weight = &weights->items[i];
+        if (weight->choice.is_constant_node && weight->choice.role == TW_ROLE_CONSTANT)
+            continue;
         tw_json_append(&list, describe_weight(state, weight));
         if (is_trained(state, weight))
             *out_parameter_count += tw_shape_count(weight->variable.shape);

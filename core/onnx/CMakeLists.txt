@@ -16,5 +16,5 @@ target_link_libraries(tw_onnx_proto PUBLIC PkgConfig::PROTOBUF_C)
 target_link_libraries(tw_core PUBLIC tw_onnx_proto)
 
 target_sources(tw_core PRIVATE
-    data_names.c elements.c index.c inference.c lookup.c model.c order.c parts.c storage.c uses.c
+    data_names.c edit.c elements.c index.c inference.c lookup.c model.c order.c parts.c storage.c uses.c
     wire.c write.c)

@@ -169,21 +169,40 @@ tw_model *tw_model_retain(tw_model *model)
     return model;
 }
 
-void tw_model_destroy(tw_model *model)
+tw_model *tw_model_derive(tw_model *base)
 {
-    if (!model || atomic_fetch_sub(&model->references, 1) != 1)
-        return;
+    tw_model *model = tw_allocate(base->context, 1, sizeof *model);
+    if (!model)
+        return NULL;
+    atomic_init(&model->references, 1);
+    model->context = model->arena.context = tw_context_retain(base->context);
+    model->source = base->source;
+    model->storage = base->storage;
+    model->base = tw_model_retain(base);
+    return model;
+}
 
+static void release_file(tw_model *model)
+{
     ProtobufCAllocator allocator = {parser_allocate, parser_free, &(parser_memory){.model = model}};
     if (model->proto)
         onnx__model_proto__free_unpacked(model->proto, &allocator);
     tw_storage_close(model->storage);
-    tw_arena_release(&model->arena);
+    tw_free(model->context, model->storage);
+}
 
-    tw_context *context = model->context;
-    tw_free(context, model->storage);
-    tw_free(context, model);
-    tw_context_destroy(context);
+void tw_model_destroy(tw_model *model)
+{
+    while (model && atomic_fetch_sub(&model->references, 1) == 1) {
+        tw_model *base = model->base;
+        tw_context *context = model->context;
+        if (!base)
+            release_file(model);
+        tw_arena_release(&model->arena);
+        tw_free(context, model);
+        tw_context_destroy(context);
+        model = base;
+    }
 }
 
 const tw_tensor *tw_model_input(const tw_model *model, size_t index)

@@ -36,7 +36,13 @@ struct tw_model {
     tw_map initializers_by_name;            /* to tw_initializer */
 
     struct tw_model_storage *storage; /* the mappings and buffers that hold tensor data */
+    /* NULL, or the model that this one was derived from. Then the storage is that one's, and proto
+     * lies in the arena. */
+    tw_model *base;
 };
+
+/* For core/onnx/edit.h: a model with nothing but a base. NULL when memory runs out. */
+tw_model *tw_model_derive(tw_model *base);
 
 /* Takes a reference, which tw_model_destroy gives back. */
 tw_model *tw_model_retain(tw_model *model);

@@ -102,6 +102,24 @@ const char *tw_uses_origin(const tw_uses *uses, const char *name)
     return name;
 }
 
+bool tw_use_reads_only_shape(tw_use use)
+{
+    return tw_onnx_node_is(use.node, "Shape") || tw_onnx_node_is(use.node, "Size") ||
+           (tw_onnx_node_is(use.node, "CastLike") && use.input == 1);
+}
+
+bool tw_onnx_node_is_layer(const Onnx__NodeProto *node)
+{
+    return tw_onnx_node_is(node, "Conv") || tw_onnx_node_is(node, "ConvTranspose") ||
+           tw_onnx_node_is(node, "Gemm") || tw_onnx_node_is(node, "MatMul");
+}
+
+bool tw_onnx_node_keeps_values(const Onnx__NodeProto *node)
+{
+    return tw_onnx_node_is(node, "Identity") || tw_onnx_node_is(node, "Cast") ||
+           tw_onnx_node_is(node, "CastLike");
+}
+
 const char *tw_onnx_input(const Onnx__NodeProto *node, size_t index)
 {
     return index < node->n_input ? node->input[index] : "";

@@ -6,6 +6,11 @@
 
 #define TW_IN_SUBGRAPH SIZE_MAX
 
+enum tw_layer_input {
+    TW_LAYER_WEIGHT = 1,
+    TW_LAYER_BIAS = 2,
+};
+
 typedef struct tw_use {
     const Onnx__NodeProto *node;
     size_t node_index; /* in the main graph, or TW_IN_SUBGRAPH */
@@ -31,6 +36,13 @@ bool tw_uses_defines(const tw_uses *uses, const char *name);
 
 /* The tensor that name is a copy of through Identity nodes, or else name itself. */
 const char *tw_uses_origin(const tw_uses *uses, const char *name);
+
+/* Whether the node needs nothing of the tensor but its shape or type. */
+bool tw_use_reads_only_shape(tw_use use);
+/* Whether the node takes an input, a weight and perhaps a bias, in this order. */
+bool tw_onnx_node_is_layer(const Onnx__NodeProto *node);
+/* Whether the node's output is its first input, at most in another type. */
+bool tw_onnx_node_keeps_values(const Onnx__NodeProto *node);
 
 /* "" if the node leaves that operand out. */
 const char *tw_onnx_input(const Onnx__NodeProto *node, size_t index);

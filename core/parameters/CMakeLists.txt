@@ -1,1 +1,3 @@
-target_sources(tw_core PRIVATE marks.c parameters.c patterns.c rules.c survey.c ties.c values.c)
+target_sources(tw_core PRIVATE
+    class_axis.c constants.c gradient_stops.c head.c marks.c merged_calls.c merged_identities.c
+    parameters.c patterns.c remarks.c rules.c survey.c tie_options.c ties.c values.c)

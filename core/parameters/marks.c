@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "core/onnx/uses.h"
+
 #define SIGNATURE_KEY "pkg.torch.export.ExportedProgram.graph_signature"
 #define CALL_KEY "pkg.torch.onnx.fx_node"
 #define SCOPES_KEY "pkg.torch.onnx.name_scopes"
@@ -103,14 +105,43 @@ static bool add_source(const tw_marks *marks, const char *name, tw_arena *arena,
     return !tensor->is_parameter || TW_APPEND(arena, &mark->sources, name);
 }
 
+/* A call's result is named after its op, as in view or split_2, and other tensors val_N. */
+static bool comes_from(const char *name, const char *const *ops)
+{
+    for (; *ops; ops++) {
+        size_t length = strlen(*ops);
+        if (strncmp(name, *ops, length) == 0 && (name[length] == '\0' || name[length] == '_'))
+            return true;
+    }
+    return false;
+}
+
+static void note_folded_call(const tw_marks *marks, const char *name, tw_mark *mark)
+{
+    static const char *const selecting[] = {"chunk", "getitem", "narrow", "select",
+                                            "slice", "split",   "unbind", NULL};
+    static const char *const rearranging[] = {
+        "_to_copy", "_unsafe_view", "alias",   "cat",     "clone", "contiguous", "flatten",
+        "numpy_t",  "permute",      "reshape", "squeeze", "t",     "to",         "transpose",
+        "type_as",  "unsqueeze",    "val",     "view",    "zeros", NULL};
+    if (comes_from(name, selecting))
+        mark->is_part = true;
+    else if (!comes_from(name, rearranging) && !tw_map_find_name(&marks->by_name, name))
+        mark->is_computed = true;
+}
+
 static tw_status find_sources(const tw_marks *marks, const char *name, tw_arena *arena,
                               tw_mark *mark)
 {
     if (!add_source(marks, name, arena, mark))
         return tw_out_of_memory();
-    for (size_t i = 0; i < mark->folded_from.count; i++)
+    for (size_t i = 0; i < mark->folded_from.count; i++) {
         if (!add_source(marks, mark->folded_from.items[i], arena, mark))
             return tw_out_of_memory();
+        note_folded_call(marks, mark->folded_from.items[i], mark);
+    }
+    if (mark->folded_from.count > 0 && !strstr(name, TW_FOLDED_SUFFIX))
+        note_folded_call(marks, name, mark);
     return NULL;
 }
 
@@ -161,15 +192,22 @@ static bool append_part(tw_text_list *list, tw_arena *arena, const char *start, 
     return part && TW_APPEND(arena, list, part);
 }
 
+static bool add_tensors(tw_text_list *tensors, tw_arena *arena, const char *argument)
+{
+    if (strcmp(argument, "None") == 0)
+        return TW_APPEND(arena, tensors, "");
+    for (const char *sign = argument; (sign = strchr(sign, '%')); sign++)
+        if (!append_part(tensors, arena, sign + 1, strcspn(sign + 1, "%,]) ")))
+            return false;
+    return true;
+}
+
 static tw_status read_arguments(const char *text, tw_arena *arena, tw_call *call)
 {
-    for (const char *sign = text; (sign = strchr(sign, '%')); sign++)
-        if (!append_part(&call->tensors, arena, sign + 1, strcspn(sign + 1, "%,]) ")))
-            return tw_out_of_memory();
-
-    while (*text != '\0') {
+    for (size_t i = 0; *text != '\0'; i++) {
         size_t length = argument_length(text);
-        if (!append_part(&call->arguments, arena, text, length))
+        if (!append_part(&call->arguments, arena, text, length) ||
+            !add_tensors(&call->tensors, arena, call->arguments.items[i]))
             return tw_out_of_memory();
         text += length;
         text += strspn(text, ", ");
@@ -207,4 +245,9 @@ tw_status tw_call_read(const Onnx__NodeProto *node, tw_arena *arena, tw_call *ou
     out_call->op = op;
     TW_TRY(read_arguments(arguments, arena, out_call));
     return read_module(node, arena, out_call);
+}
+
+bool tw_call_is_fused(const tw_call *call, const Onnx__NodeProto *node)
+{
+    return strstr(call->op, "batch_norm") && tw_onnx_node_is_layer(node);
 }

@@ -9,6 +9,8 @@
 #define TW_KIND_KEY "pkg.torch.export.graph_signature.InputSpec.kind"
 #define TW_FOLDED_FROM_KEY "pkg.onnxscript.optimizer.folded_from"
 #define TW_PARAMETER_KIND "PARAMETER"
+/* Follows its source's name in that of a folded tensor which we have restored. */
+#define TW_FOLDED_SUFFIX "_folded"
 
 /* A parameter, buffer or constant of the PyTorch module, from the graph's signature. */
 typedef struct tw_module_tensor {
@@ -16,6 +18,7 @@ typedef struct tw_module_tensor {
     const char *kind;
     bool is_parameter;
     bool is_in_file; /* as an initializer, or folded into one */
+    bool is_deleted; /* found to be read by a call, and yet missing */
 } tw_module_tensor;
 
 typedef struct tw_mark {
@@ -23,6 +26,8 @@ typedef struct tw_mark {
     tw_text_list folded_from; /* all the tensors that went into it */
     /* The module's parameters that it stands for: itself, or those that it was folded from. */
     tw_text_list sources;
+    /* What the calls that were folded into it did, beyond rearranging elements. */
+    bool is_part, is_computed;
 } tw_mark;
 
 /* Folding a batch norm into a layer leaves its weight's name, but no mark. */
@@ -46,9 +51,11 @@ typedef struct tw_call {
     const char *op;         /* such as "linear"; "" if there is none */
     const char *module;     /* the innermost that made the call; "" for the outermost */
     tw_text_list arguments; /* the positional ones, as they are written */
-    tw_text_list tensors;   /* the names of the tensors among them, lists included, in order */
+    tw_text_list tensors; /* the names of those that are tensors or in lists of them; "" for None */
 } tw_call;
 
 TW_MUST_USE tw_status tw_call_read(const Onnx__NodeProto *node, tw_arena *arena, tw_call *out_call);
+/* Whether the call is of a batch norm that the export folded into this node. */
+bool tw_call_is_fused(const tw_call *call, const Onnx__NodeProto *node);
 
 #endif

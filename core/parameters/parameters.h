@@ -5,6 +5,7 @@
 
 #include "core/base/text.h"
 #include "core/onnx/model.h"
+#include "core/parameters/gradient_stops.h"
 
 typedef enum tw_role {
     TW_ROLE_CONSTANT,
@@ -24,6 +25,10 @@ typedef struct tw_choice {
      * is tied. The elements keep their order unless the owner's matrix is transposed. */
     size_t owner;
     bool transposed;
+
+    /* Whether the file has it as a Constant node, and which node of the model's base that is. */
+    bool is_constant_node;
+    size_t node_index;
 } tw_choice;
 
 /* A notice or warning, which is held back until training starts. */
@@ -36,20 +41,27 @@ typedef TW_VECTOR(tw_remark) tw_remarks;
 
 /* The options of these names. */
 typedef struct tw_parameter_options {
-    tw_text_list freeze, train;
+    tw_text_list freeze, train, tie, untie, stop_gradient, padding_index;
+    int64_t class_count; /* for num-classes; less than 1 keeps the last layer */
 } tw_parameter_options;
 
 typedef struct tw_parameters {
     tw_model *model;    /* the one to train: the file's, or one that is derived from it */
     tw_choice *choices; /* for each of its initializers */
+    tw_gradient_stops stops;
     tw_remarks remarks;
 } tw_parameters;
 
 /* The result lies in arena, borrows options and holds a reference to its model. Release it even
  * after a failure. */
 TW_MUST_USE tw_status tw_parameters_choose(tw_model *model, const tw_parameter_options *options,
-                                           tw_arena *arena, tw_parameters *out_parameters);
+                                           int64_t seed, tw_arena *arena,
+                                           tw_parameters *out_parameters);
 /* Accepts a zeroed struct. */
 void tw_parameters_release(tw_parameters *parameters);
+
+/* As tw_model_write, for parameters->model. Constant nodes become nodes again. */
+TW_MUST_USE tw_status tw_parameters_write(const tw_parameters *parameters,
+                                          const void *const *values, const char *path);
 
 #endif

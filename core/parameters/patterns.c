@@ -54,10 +54,16 @@ static bool list_consumers(const tw_survey *survey, const char *name, tw_text_li
 static tw_status list_names(const tw_survey *survey, size_t index, entry *listed)
 {
     const char *name = tw_survey_tensor(survey, index)->name;
+    const tw_choice *choice = &survey->choices[index];
     const tw_text_list *sources = &survey->marks.items[index].sources;
     bool has_memory = TW_APPEND(survey->arena, &listed->names, name);
-    for (size_t i = 0; i < sources->count; i++)
+    for (size_t i = 0; i < sources->count && choice->role != TW_ROLE_CONSTANT; i++)
         has_memory &= TW_APPEND(survey->arena, &listed->names, sources->items[i]);
+    if (choice->is_constant_node) {
+        size_t position = index - (survey->count - survey->lifted.count);
+        has_memory &=
+            TW_APPEND(survey->arena, &listed->names, survey->lifted.items[position].node->name);
+    }
     has_memory &= list_consumers(survey, name, &listed->consumers);
     return has_memory ? NULL : tw_out_of_memory();
 }
@@ -171,6 +177,8 @@ static tw_status mark_frozen(const matcher *self, const char *pattern)
 static bool can_train(const tw_survey *survey, size_t index)
 {
     const tw_tensor *tensor = tw_survey_tensor(survey, index);
+    if (tw_is_used_as(&survey->roles, tensor->name, TW_OPERAND_STATISTIC))
+        return survey->choices[index].role == TW_ROLE_STATISTIC;
     return tw_dtype_is_float(tensor->dtype) &&
            !tw_is_used_as(&survey->roles, tensor->name, TW_OPERAND_SETTING);
 }
@@ -209,8 +217,8 @@ static tw_status mark_trained(const matcher *self, const char *pattern)
     if (!tw_dtype_is_float(tensor->dtype))
         return tw_fail(TW_INVALID_ARGUMENT, "train: '%s' is %s, and only floats can be trained",
                        tensor->name, tw_dtype_name(tensor->dtype));
-    return tw_fail(TW_INVALID_ARGUMENT, "train: '%s' cannot be trained (%s)", tensor->name,
-                   self->survey->choices[first].reason);
+    return tw_fail(TW_INVALID_ARGUMENT, "train: '%s' configures an op, so it has no gradient",
+                   tensor->name);
 }
 
 /* A name in full beats a pattern. Otherwise train beats freeze. */

@@ -23,6 +23,24 @@ static bool is_fused_bias(const tw_survey *survey, const char *name)
     return false;
 }
 
+/* A source is also listed if only its shape was needed, as for a bias of zeros. */
+static bool took_only_shape(const tw_survey *survey, size_t index)
+{
+    size_t source = tw_survey_find(survey, survey->marks.items[index].sources.items[0]);
+    const tw_tensor *tensor = tw_survey_tensor(survey, index);
+    return source != TW_NO_INITIALIZER && !survey->marks.items[index].is_part &&
+           tw_is_uniform(tensor) && !tw_is_uniform(tw_survey_tensor(survey, source));
+}
+
+static tw_choice choose_folded(const tw_survey *survey, size_t index)
+{
+    if (survey->marks.items[index].sources.count == 0)
+        return constant("the exporter folded it from constants");
+    if (took_only_shape(survey, index))
+        return constant("the exporter folded it from a parameter's shape");
+    return parameter("the exporter folded it from a parameter");
+}
+
 static tw_choice choose_by_mark(const tw_survey *survey, size_t index)
 {
     const tw_mark *mark = &survey->marks.items[index];
@@ -31,8 +49,7 @@ static tw_choice choose_by_mark(const tw_survey *survey, size_t index)
     if (mark->kind)
         return constant("the exporter marked it as a buffer or constant");
     if (mark->folded_from.count > 0)
-        return mark->sources.count > 0 ? parameter("the exporter folded it from a parameter")
-                                       : constant("the exporter folded it from constants");
+        return choose_folded(survey, index);
     if (mark->sources.count > 0)
         return parameter("the exporter's signature lists it as a parameter");
     if (is_fused_bias(survey, tw_survey_tensor(survey, index)->name))
@@ -61,14 +78,24 @@ static tw_choice choose(const tw_survey *survey, size_t index)
     return survey->marks.present ? choose_by_mark(survey, index) : choose_by_value(tensor);
 }
 
-tw_status tw_apply_rules(tw_survey *survey)
+static tw_choice constant_node(tw_lifted_node lifted)
 {
+    tw_choice choice = constant("a Constant node");
+    choice.is_constant_node = true;
+    choice.node_index = lifted.index;
+    return choice;
+}
+
+void tw_apply_rules(tw_survey *survey)
+{
+    size_t first_lifted = survey->count - survey->lifted.count;
     for (size_t i = 0; i < survey->count; i++) {
+        tw_choice choice = i < first_lifted ? choose(survey, i)
+                                            : constant_node(survey->lifted.items[i - first_lifted]);
         const tw_text_list *sources = &survey->marks.items[i].sources;
-        tw_choice choice = choose(survey, i);
-        choice.name = sources->count > 0 ? sources->items[0] : tw_survey_tensor(survey, i)->name;
+        bool has_source = sources->count > 0 && choice.role == TW_ROLE_PARAMETER;
+        choice.name = has_source ? sources->items[0] : tw_survey_tensor(survey, i)->name;
         choice.owner = i;
         survey->choices[i] = choice;
     }
-    return NULL;
 }

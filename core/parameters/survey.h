@@ -10,10 +10,30 @@
 /* For an initializer's index. */
 #define TW_NO_INITIALIZER SIZE_MAX
 
+/* The first few of any number of names, so that one remark can speak of them all. */
+typedef struct tw_examples {
+    const char *first[3];
+    size_t count;
+} tw_examples;
+
+/* What came of the search for equal tensors that the export merged. */
+typedef struct tw_merges {
+    tw_examples restored, unclear;
+} tw_merges;
+
+/* A Constant node of the model as it was before they became initializers. */
+typedef struct tw_lifted_node {
+    const Onnx__NodeProto *node;
+    size_t index;
+} tw_lifted_node;
+
 typedef struct tw_survey {
     const tw_parameter_options *options;
+    int64_t seed;
     tw_arena *arena; /* a temporary one */
     tw_remarks remarks;
+    tw_merges merges;
+    TW_VECTOR(tw_lifted_node) lifted; /* for each of the last initializers */
 
     /* From tw_survey_read. The arrays have an entry for each initializer. */
     const tw_model *model;
@@ -22,6 +42,7 @@ typedef struct tw_survey {
     tw_operand_roles roles;
     tw_marks marks;
     tw_choice *choices; /* zeroed until the rules are applied */
+    bool *untied;       /* whether untie has parted it from another */
 } tw_survey;
 
 /* Borrows model, and replaces what was known about an earlier one. */
@@ -30,6 +51,23 @@ TW_MUST_USE tw_status tw_survey_read(tw_survey *survey, const tw_model *model);
 const tw_tensor *tw_survey_tensor(const tw_survey *survey, size_t index);
 /* By its own name. */
 size_t tw_survey_find(const tw_survey *survey, const char *name);
+/* By its own name or the one that it is shown by. The error names the option. */
+TW_MUST_USE tw_status tw_survey_resolve(const tw_survey *survey, const char *option,
+                                        const char *name, size_t *out_index);
+/* Whether an exporter computed it, which for a linear layer's weight means transposing. */
+bool tw_survey_is_folded(const tw_survey *survey, size_t index);
+
+/* The tensor that name is a copy or cast of, or else name itself. */
+const char *tw_survey_source(const tw_survey *survey, const char *name);
+/* The elements of a tensor that is stored in the file, in the type and shape that they are stored
+ * in. Both functions give a tensor without data for anything else. */
+TW_MUST_USE tw_status tw_survey_constant(const tw_survey *survey, const char *name,
+                                         tw_tensor *out_value);
+TW_MUST_USE tw_status tw_read_constant_node(const tw_model *model, const Onnx__NodeProto *node,
+                                            tw_arena *arena, tw_tensor *out_value);
+
+TW_MUST_USE tw_status tw_survey_tie(tw_survey *survey, size_t index, size_t owner, bool transposed,
+                                    const char *cause);
 
 /* The weight of the layer that this operand is the bias of, if the export folded a batch norm into
  * that layer. */
@@ -37,12 +75,6 @@ size_t tw_survey_fused_weight(const tw_survey *survey, tw_use use);
 
 TW_MUST_USE tw_status tw_survey_remark(tw_survey *survey, tw_log_level level, const char *format,
                                        ...) TW_PRINTF(3, 4);
-
-/* The first few of any number of names, so that one remark can speak of them all. */
-typedef struct tw_examples {
-    const char *first[3];
-    size_t count;
-} tw_examples;
 
 /* Borrows name. */
 void tw_examples_add(tw_examples *examples, const char *name);

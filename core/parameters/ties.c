@@ -1,6 +1,4 @@
-/* Initializers that are one parameter: because the export split a tied weight, or by request. */
-#include <string.h>
-
+/* Finding the initializers into which the export split one tied weight. */
 #include "core/parameters/steps.h"
 #include "core/parameters/values.h"
 
@@ -11,19 +9,6 @@ typedef struct candidate {
     struct candidate *next; /* under the same key */
 } candidate;
 
-static tw_status tie(tw_survey *survey, size_t index, size_t owner, bool transposed,
-                     const char *cause)
-{
-    tw_choice *choice = &survey->choices[index];
-    choice->role = TW_ROLE_TIED;
-    choice->owner = owner;
-    choice->transposed = transposed;
-    choice->reason =
-        tw_arena_format(survey->arena, "tied to '%s'%s: %s", tw_survey_tensor(survey, owner)->name,
-                        transposed ? ", transposed" : "", cause);
-    return choice->reason ? NULL : tw_out_of_memory();
-}
-
 static bool may_tie(const tw_survey *survey, size_t index)
 {
     return survey->choices[index].role == TW_ROLE_PARAMETER;
@@ -31,25 +16,23 @@ static bool may_tie(const tw_survey *survey, size_t index)
 
 /* ---- Forms of one PyTorch parameter ---- */
 
-static bool is_folded(const tw_survey *survey, size_t index)
-{
-    return survey->marks.items[index].folded_from.count > 0;
-}
-
-/* Initializers that are neither equal nor transposes hold different parts of their source. */
+/* Initializers that are neither equal nor transposes hold different parts of their source. So may
+ * those whose elements are all the same. */
 static tw_status tie_if_related(tw_survey *survey, size_t index, size_t owner)
 {
     const tw_tensor *tensor = tw_survey_tensor(survey, index);
     const tw_tensor *held = tw_survey_tensor(survey, owner);
+    if (survey->marks.items[index].is_part && tw_is_uniform(tensor))
+        return NULL;
     bool equal = tw_same_elements(tensor, held);
     bool transposed = tw_are_transposes(tensor, held);
 
     /* A symmetric matrix is both. Folding has transposed it, as it does a linear layer's weight. */
     if (equal && transposed && tw_shape_equal(tensor->shape, held->shape))
-        transposed = !is_folded(survey, owner);
+        transposed = !tw_survey_is_folded(survey, owner);
     if (!equal && !transposed)
         return NULL;
-    return tie(survey, index, owner, transposed, "both come from one parameter");
+    return tw_survey_tie(survey, index, owner, transposed, "both come from one parameter");
 }
 
 static tw_status tie_by_source(tw_survey *survey, tw_map *by_source, size_t index)
@@ -75,7 +58,7 @@ static tw_status tie_forms(tw_survey *survey)
     for (int folded = 0; folded <= 1; folded++)
         for (size_t i = 0; i < survey->count; i++)
             if (may_tie(survey, i) && survey->marks.items[i].sources.count == 1 &&
-                is_folded(survey, i) == folded)
+                tw_survey_is_folded(survey, i) == folded)
                 TW_TRY(tie_by_source(survey, &by_source, i));
     return NULL;
 }
@@ -98,7 +81,7 @@ static tw_status tie_to_transpose(tw_survey *survey, size_t index, candidate *he
         size_t owner = head->next->index;
         if (tw_are_transposes(tensor, tw_survey_tensor(survey, owner))) {
             head->next = head->next->next;
-            return tie(survey, index, owner, true, "their values are equal");
+            return tw_survey_tie(survey, index, owner, true, "they hold the same values");
         }
     }
     return NULL;

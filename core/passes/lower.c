@@ -12,6 +12,7 @@
 typedef struct binding {
     tw_operand operand; /* empty until its node is lowered, and for good if that is unsupported */
     bool needed;        /* by a wanted output */
+    const char *name;   /* set only if the request's filter is to see it */
 } binding;
 
 /* What is known of a statement, over all the times that it is lowered. */
@@ -108,6 +109,16 @@ static bool can_reach(const driver *self, const tw_statement *statement)
     return true;
 }
 
+static void bind_output(const driver *self, const tw_lowering *lowering, size_t index,
+                        binding *bound)
+{
+    const tw_lower_request *request = self->request;
+    tw_value *tensor = lowering->outputs[index];
+    if (tensor && bound->name)
+        tensor = request->filter(request->filter_data, bound->name, lowering->inputs, tensor);
+    bound->operand = (tw_operand){tensor, lowering->output_sequences[index]};
+}
+
 /* Errors are left in the graph. */
 static void apply_op(driver *self, const tw_statement *statement)
 {
@@ -151,8 +162,7 @@ static void apply_op(driver *self, const tw_statement *statement)
     tw_lowering_run(&lowering);
     for (size_t i = 0; i < output_count && !tw_graph_failed(self->graph); i++)
         if (wanted[i])
-            self->bindings[statement->outputs.items[i]].operand =
-                (tw_operand){lowering.outputs[i], lowering.output_sequences[i]};
+            bind_output(self, &lowering, i, &self->bindings[statement->outputs.items[i]]);
 }
 
 /* Lists a statement as unsupported, only once, and passes any other status on. */
@@ -303,6 +313,20 @@ static tw_status bind_arguments(driver *self)
     return NULL;
 }
 
+static void name_filtered_tensors(driver *self)
+{
+    const tw_outline *outline = &self->support.outline;
+    const Onnx__GraphProto *graph = outline->main.proto;
+    for (size_t i = 0; self->request->filter && i < graph->n_node; i++) {
+        for (size_t j = 0; j < graph->node[i]->n_output; j++) {
+            const char *name = graph->node[i]->output[j];
+            const tw_symbol *symbol = tw_map_find_name(&outline->main_symbols, name);
+            if (symbol)
+                self->bindings[*symbol].name = name;
+        }
+    }
+}
+
 /* A refusal may have kept subgraphs from being entered, which can hold more. */
 static tw_status report_refusals(driver *self)
 {
@@ -346,6 +370,7 @@ static tw_status lower_model(driver *self, tw_value **out_outputs)
         return tw_out_of_memory();
 
     find_needs(self);
+    name_filtered_tensors(self);
     TW_TRY(bind_arguments(self));
     tw_status status = lower_block(self, &outline->main);
     TW_TRY(tw_first_error(status, report_refusals(self)));

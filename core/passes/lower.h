@@ -20,6 +20,10 @@ typedef struct tw_refusals {
     tw_unsupported_nodes nodes;
 } tw_refusals;
 
+/* Returns the value that a named tensor is to have, given the one that its node made of inputs. */
+typedef tw_value *(*tw_lower_filter)(const void *data, const char *name, tw_value *const *inputs,
+                                     tw_value *value);
+
 typedef struct tw_lower_request {
     const tw_model *model;
     /* If set, dropout and batch norm are each in the mode that the file gives them, and batch norm
@@ -35,6 +39,9 @@ typedef struct tw_lower_request {
     /* For each of model->outputs. Nodes that no wanted output needs are passed over. */
     const bool *wanted_outputs;
     tw_refusals *refusals; /* an empty list to take the unsupported nodes, or NULL */
+    /* Optional. Sees each tensor that a node of the main graph makes. */
+    tw_lower_filter filter;
+    const void *filter_data;
 } tw_lower_request;
 
 /* Builds in graph, and sets the wanted entries of out_outputs. An error names the node. If nodes

@@ -58,6 +58,8 @@ static tw_status build_forward(step_builder *builder)
         .random_key = graph->inputs.items[TW_INPUT_RANDOM_KEY],
         .wanted_outputs = wanted,
         .refusals = builder->request->refusals,
+        .filter = builder->request->kind == TW_STEP_TRAIN ? tw_apply_gradient_stop : NULL,
+        .filter_data = &weights->parameters.stops,
     };
     return tw_lower(&lowering, graph, builder->outputs);
 }

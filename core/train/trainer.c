@@ -10,8 +10,8 @@
 static tw_status create_weights(tw_trainer *trainer)
 {
     tw_weights *weights = &trainer->state.weights;
-    TW_TRY(tw_weights_create(trainer->model, &trainer->settings->parameters, &trainer->arena,
-                             weights));
+    TW_TRY(tw_weights_create(trainer->model, &trainer->settings->parameters,
+                             trainer->settings->seed, &trainer->arena, weights));
     tw_model_destroy(trainer->model);
     trainer->model = tw_model_retain(weights->parameters.model);
     return NULL;

@@ -1,6 +1,5 @@
 #include "core/train/weights.h"
 
-#include "core/onnx/write.h"
 #include "core/parameters/values.h"
 
 /* Constants above this size are shared by all plans instead of being copied into each. */
@@ -24,12 +23,12 @@ static tw_weight create_weight(const tw_initializer *initializer, tw_choice choi
     return weight;
 }
 
-tw_status tw_weights_create(tw_model *model, const tw_parameter_options *options, tw_arena *arena,
-                            tw_weights *out_weights)
+tw_status tw_weights_create(tw_model *model, const tw_parameter_options *options, int64_t seed,
+                            tw_arena *arena, tw_weights *out_weights)
 {
     *out_weights = (tw_weights){0};
     tw_parameters *parameters = &out_weights->parameters;
-    TW_TRY(tw_parameters_choose(model, options, arena, parameters));
+    TW_TRY(tw_parameters_choose(model, options, seed, arena, parameters));
     out_weights->model = parameters->model;
 
     size_t count = parameters->model->initializers.count;
@@ -105,8 +104,11 @@ tw_weight_values tw_weights_declare(tw_weights *weights, tw_graph *graph)
     }
     for (size_t i = 0; i < weights->count && !tw_graph_failed(graph); i++) {
         const tw_weight *weight = &weights->items[i];
-        if (stored[weight->choice.owner])
-            values.initializers[i] = present(weight, stored[weight->choice.owner]);
+        tw_value *held = stored[weight->choice.owner];
+        if (held)
+            values.initializers[i] =
+                tw_apply_gradient_stop(&weights->parameters.stops, weight->initializer->tensor.name,
+                                       NULL, present(weight, held));
     }
     return values;
 }
@@ -173,7 +175,7 @@ static tw_status save(const tw_weights *weights, const char *path, tw_arena *are
         if (weight->choice.role == TW_ROLE_TIED)
             TW_TRY(read_tied(weights, weight, values[weight->choice.owner], arena, &values[i]));
     }
-    return tw_model_write(weights->model, values, path);
+    return tw_parameters_write(&weights->parameters, values, path);
 }
 
 tw_status tw_weights_save(const tw_weights *weights, const char *path)

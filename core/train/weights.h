@@ -28,7 +28,7 @@ typedef struct tw_weights {
 /* Borrows options. The weights lie in arena; release them before it and before their devices, even
  * after a failure. */
 TW_MUST_USE tw_status tw_weights_create(tw_model *model, const tw_parameter_options *options,
-                                        tw_arena *arena, tw_weights *out_weights);
+                                        int64_t seed, tw_arena *arena, tw_weights *out_weights);
 /* Accepts a zeroed struct. */
 void tw_weights_release(tw_weights *weights);
 
