@@ -33,40 +33,29 @@ static bool is_stored(const tw_survey *survey, const char *name)
                 : tw_survey_find(survey, source) != TW_NO_INITIALIZER;
 }
 
+static bool keeps_classes(const Onnx__NodeProto *node)
+{
+    static const char *const views[] = {"Dropout", "Flatten",   "Reshape",   "Slice",
+                                        "Squeeze", "Transpose", "Unsqueeze", NULL};
+    static const char *const activations[] = {"Clip", "LeakyRelu", "Log",     "LogSoftmax",
+                                              "Relu", "Sigmoid",   "Softmax", "Softplus",
+                                              "Tanh", NULL};
+    static const char *const spatial[] = {"AveragePool", "GlobalAveragePool", "GlobalMaxPool",
+                                          "MaxPool",     "ReduceMean",        "Resize",
+                                          NULL};
+    return tw_onnx_node_keeps_values(node) || tw_is_one_of(node->op_type, views) ||
+           tw_is_one_of(node->op_type, activations) || tw_is_one_of(node->op_type, spatial);
+}
+
 const char *tw_class_input(const tw_survey *survey, const Onnx__NodeProto *node)
 {
-    static const char *const unary[] = {"AveragePool",
-                                        "Cast",
-                                        "CastLike",
-                                        "Clip",
-                                        "Dropout",
-                                        "Flatten",
-                                        "GlobalAveragePool",
-                                        "GlobalMaxPool",
-                                        "Identity",
-                                        "LeakyRelu",
-                                        "Log",
-                                        "LogSoftmax",
-                                        "MaxPool",
-                                        "ReduceMean",
-                                        "Relu",
-                                        "Reshape",
-                                        "Resize",
-                                        "Sigmoid",
-                                        "Softmax",
-                                        "Softplus",
-                                        "Squeeze",
-                                        "Tanh",
-                                        "Transpose",
-                                        "Unsqueeze",
-                                        NULL};
     static const char *const binary[] = {"Add", "Div", "Mul", "Sub", NULL};
     if (!tw_onnx_domain_is_default(node->domain))
         return "";
     const char *first = tw_onnx_input(node, 0);
     const char *second = tw_onnx_input(node, 1);
     if (!tw_is_one_of(node->op_type, binary))
-        return tw_is_one_of(node->op_type, unary) ? first : "";
+        return keeps_classes(node) ? first : "";
     if (is_stored(survey, first) == is_stored(survey, second))
         return "";
     return is_stored(survey, first) ? second : first;

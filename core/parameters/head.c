@@ -194,15 +194,15 @@ static tw_status replace_layer(head *self)
     TW_TRY(replace_bias(self, tw_onnx_input(self->layer, TW_LAYER_BIAS)));
     for (size_t i = 0; i < self->addends.count; i++)
         TW_TRY(replace_bias(self, self->addends.items[i]));
-    return tw_carry_classes(self->survey, &self->change, self->edit);
+    TW_TRY(tw_carry_classes(self->survey, &self->change, self->edit));
+    return tw_survey_remark(self->survey, TW_LOG_NOTICE,
+                            "%s '%s' starts afresh, with %" PRId64 " classes in place of %" PRId64,
+                            self->layer->op_type, tw_onnx_node_label(self->layer),
+                            self->change.new_count, self->change.old_count);
 }
 
 tw_status tw_replace_head(tw_survey *survey, tw_edit *edit)
 {
     head self = {.survey = survey, .edit = edit, .change.new_count = survey->options->class_count};
-    TW_TRY(tw_annotate(replace_layer(&self), "num-classes"));
-    return tw_survey_remark(survey, TW_LOG_NOTICE,
-                            "%s '%s' starts afresh, with %" PRId64 " classes in place of %" PRId64,
-                            self.layer->op_type, tw_onnx_node_label(self.layer),
-                            self.change.new_count, self.change.old_count);
+    return tw_annotate(replace_layer(&self), "num-classes");
 }
