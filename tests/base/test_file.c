@@ -139,7 +139,8 @@ START_TEST(links_are_followed_and_permissions_kept)
     ck_assert_int_eq(mkdir(tw_test_path("folder"), 0700), 0);
     ck_assert_int_eq(symlink("folder/step", link), 0);
     ck_assert_int_eq(symlink("target", tw_test_path("folder/step")), 0);
-    ck_assert(!tw_same_file(link, link));
+    ck_assert(!tw_same_file(link, target));
+    ck_assert(tw_same_file(target, tw_test_path("folder/./target")));
 
     TW_ASSERT_OK(replace(tw_test_context(), link, "one", 3));
     ck_assert_int_eq(chmod(target, 0662), 0);
