@@ -2,7 +2,6 @@
 #include "core/api/report.h"
 #include "core/graph/print.h"
 #include "core/passes/lower.h"
-#include "core/train/loss.h"
 #include "core/train/trainer.h"
 
 /* For free axes other than the batch, such as a sequence's length or an image's height. */
@@ -15,7 +14,7 @@ typedef struct inspection {
     tw_context *context;
     tw_arena *arena;
     tw_unsupported_nodes unsupported;
-    const tw_planned_step *step; /* NULL if there is no plan */
+    tw_planned_step *step; /* NULL if there is no plan */
     const char *note;
     bool knows_gradients;
 } inspection;
@@ -35,14 +34,13 @@ static tw_status note_failure(inspection *state, tw_status status)
 static tw_status find_gradients_without_loss(inspection *state)
 {
     tw_trainer *trainer = state->trainer;
-    tw_settings settings = *trainer->settings;
-    settings.loss = TW_LOSS_MSE;
-    tw_step_request request = trainer->request;
-    request.kind = TW_STEP_TRAIN;
-    request.tensor_count++;
+    tw_step_request *request = &trainer->request;
+    request->kind = TW_STEP_SPLIT;
+    for (size_t i = 1; i < request->output_count; i++)
+        request->wanted[i] = false;
 
     tw_step_graph step;
-    tw_status status = tw_step_build(&settings, &trainer->state, &request, state->arena, &step);
+    tw_status status = tw_step_build(&trainer->state, request, state->arena, &step);
     tw_graph_destroy(step.graph);
     state->knows_gradients = !status;
     if (tw_status_code(status) == TW_OUT_OF_MEMORY)
@@ -72,10 +70,8 @@ static tw_status make_plan(inspection *state)
         state->note = UNSUPPORTED_NOTE;
         return NULL;
     }
-    size_t loss_output;
-    TW_TRY(note_failure(
-        state, tw_loss_find_output(trainer->model, trainer->settings->loss, &loss_output)));
-    tw_step_kind kind = state->note ? TW_STEP_RUN : TW_STEP_TRAIN;
+    TW_TRY(note_failure(state, tw_objective_require(&trainer->state.objective, trainer->model)));
+    tw_step_kind kind = state->note ? TW_STEP_RUN : tw_trainer_training_kind(trainer);
 
     bool guessed;
     TW_TRY(tw_trainer_request_declared(trainer, kind, ASSUMED_SIZE, &guessed));
@@ -87,8 +83,7 @@ static tw_status make_plan(inspection *state)
     trainer->request.refusals = NULL;
     if (tw_status_code(status) == TW_UNSUPPORTED)
         return list_refusals(state, &refusals, status);
-    if (tw_status_code(status) == TW_INVALID_ARGUMENT &&
-        trainer->settings->loss != TW_LOSS_IN_GRAPH)
+    if (tw_status_code(status) == TW_INVALID_ARGUMENT && trainer->state.objective.labels.count > 0)
         return status;
     TW_TRY(note_failure(state, status));
     state->knows_gradients = state->step != NULL;
@@ -217,7 +212,7 @@ static json_t *describe_plan(tw_context *context, const tw_planned_step *step)
     if (!step)
         return json_null();
     const tw_step_request *request = &step->request;
-    const char *kind = request->kind == TW_STEP_TRAIN ? "training" : "inference";
+    const char *kind = request->kind == TW_STEP_RUN ? "inference" : "training";
     json_t *inputs = describe_tensors(context, request->tensors, request->tensor_count);
     json_t *placement = describe_placement(context, step->plan);
     json_t *memory = describe_memory(context, step->plan);

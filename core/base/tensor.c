@@ -59,19 +59,26 @@ void tw_batch_destroy(tw_batch *batch)
     tw_context_destroy(context);
 }
 
-static tw_tensor *add_tensor(tw_batch *batch, const char *name)
+/* A tensor without a type is known by name but not listed. NULL when memory runs out. */
+static tw_tensor *find_or_list(tw_batch *batch, const char *name)
 {
-    tw_tensor *tensor = tw_arena_allocate(&batch->arena, 1, sizeof *tensor);
-    if (!tensor)
-        return NULL;
-    tensor->name = tw_arena_copy_text(&batch->arena, name);
-    if (!tensor->name || !TW_APPEND(&batch->arena, &batch->tensors, tensor))
-        return NULL;
-    if (!tw_map_put_name(&batch->by_name, &batch->arena, tensor->name, tensor)) {
-        batch->tensors.count--;
-        return NULL;
+    tw_tensor *tensor = tw_map_find_name(&batch->by_name, name);
+    if (!tensor) {
+        tensor = tw_arena_allocate(&batch->arena, 1, sizeof *tensor);
+        if (!tensor)
+            return NULL;
+        tensor->name = tw_arena_copy_text(&batch->arena, name);
+        if (!tensor->name || !tw_map_put_name(&batch->by_name, &batch->arena, tensor->name, tensor))
+            return NULL;
     }
-    return tensor;
+    bool is_listed = tensor->dtype != TW_NO_DTYPE;
+    return is_listed || TW_APPEND(&batch->arena, &batch->tensors, tensor) ? tensor : NULL;
+}
+
+void tw_batch_clear(tw_batch *batch)
+{
+    while (batch->tensors.count > 0)
+        batch->tensors.items[--batch->tensors.count]->dtype = TW_NO_DTYPE;
 }
 
 tw_status tw_batch_set(tw_batch *batch, const char *name, tw_dtype dtype, int rank,
@@ -96,9 +103,7 @@ tw_status tw_batch_set(tw_batch *batch, const char *name, tw_dtype dtype, int ra
     if (tw_shape_count(shape) > 0)
         TW_REQUIRE(data);
 
-    tw_tensor *tensor = tw_map_find_name(&batch->by_name, name);
-    if (!tensor)
-        tensor = add_tensor(batch, name);
+    tw_tensor *tensor = find_or_list(batch, name);
     if (!tensor)
         return tw_out_of_memory();
     *tensor = (tw_tensor){tensor->name, dtype, shape, data};
@@ -117,5 +122,6 @@ const tw_tensor *tw_batch_at(const tw_batch *batch, size_t index)
 
 const tw_tensor *tw_batch_find(const tw_batch *batch, const char *name)
 {
-    return batch && name ? tw_map_find_name(&batch->by_name, name) : NULL;
+    const tw_tensor *tensor = batch && name ? tw_map_find_name(&batch->by_name, name) : NULL;
+    return tensor && tensor->dtype != TW_NO_DTYPE ? tensor : NULL;
 }

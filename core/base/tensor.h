@@ -12,4 +12,7 @@ struct tw_tensor {
     const void *data;
 };
 
+/* Empties a batch. Filling it again under the same names allocates nothing. */
+void tw_batch_clear(tw_batch *batch);
+
 #endif

@@ -61,7 +61,8 @@ void tw_target_close(tw_target *target)
 {
     if (!target)
         return;
-    tw_target_deallocate(target, target->arena);
+    for (int slot = 0; slot < TW_ARENA_SLOT_COUNT; slot++)
+        tw_target_deallocate(target, target->arenas[slot].memory);
     if (target->provider->destroy_stream)
         target->provider->destroy_stream(target->device, target->stream);
     target->provider->close_device(target->device);
@@ -100,13 +101,13 @@ void tw_target_deallocate(tw_target *target, void *memory)
         target->provider->deallocate(target->device, memory);
 }
 
-tw_status tw_target_reserve_arena(tw_target *target, size_t bytes)
+tw_status tw_target_reserve_arena(tw_target *target, tw_arena_slot slot, size_t bytes)
 {
-    if (target->arena && bytes <= target->arena_bytes)
+    if (target->arenas[slot].memory && bytes <= target->arenas[slot].bytes)
         return NULL;
-    tw_target_deallocate(target, target->arena);
-    target->arena_bytes = bytes;
-    return tw_target_allocate(target, bytes, &target->arena);
+    tw_target_deallocate(target, target->arenas[slot].memory);
+    target->arenas[slot].bytes = bytes;
+    return tw_target_allocate(target, bytes, &target->arenas[slot].memory);
 }
 
 tw_status tw_target_upload(tw_target *target, void *memory, const void *host, size_t bytes)

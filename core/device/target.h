@@ -7,6 +7,13 @@
 
 #include "core/base/context.h"
 
+/* Where plans keep their inputs, activations and scratch. */
+typedef enum tw_arena_slot {
+    TW_ARENA_SHARED, /* for a plan that runs from start to end at once */
+    TW_ARENA_SAVED,  /* for one whose activations must outlast other plans' runs */
+    TW_ARENA_SLOT_COUNT,
+} tw_arena_slot;
+
 typedef struct tw_target {
     tw_context *context;
     char name[64]; /* such as "cpu" or "cuda:1" */
@@ -15,9 +22,10 @@ typedef struct tw_target {
     tw_device *device;
     tw_stream *stream;
 
-    /* Whatever plan is running keeps its inputs, activations and scratch here. */
-    void *arena;
-    size_t arena_bytes;
+    struct {
+        void *memory;
+        size_t bytes;
+    } arenas[TW_ARENA_SLOT_COUNT];
 
     struct tw_kernel_cache *kernels; /* see kernel_cache.h */
 } tw_target;
@@ -35,8 +43,8 @@ const tw_kernel_def *tw_target_find_kernel(const tw_target *target, const tw_nod
 TW_MUST_USE tw_status tw_target_allocate(tw_target *target, size_t bytes, void **out_memory);
 /* Accepts NULL memory. */
 void tw_target_deallocate(tw_target *target, void *memory);
-/* Makes the arena at least this large. Growing it moves it and loses its contents. */
-TW_MUST_USE tw_status tw_target_reserve_arena(tw_target *target, size_t bytes);
+/* Makes an arena at least this large. Growing it moves it and loses its contents. */
+TW_MUST_USE tw_status tw_target_reserve_arena(tw_target *target, tw_arena_slot slot, size_t bytes);
 
 /* These enqueue. The host memory is in use until tw_target_wait. */
 TW_MUST_USE tw_status tw_target_upload(tw_target *target, void *memory, const void *host,

@@ -22,7 +22,10 @@ int tw_variable_place(tw_variable *variable, const tw_devices *devices, int devi
 static void write_initial(const tw_variable *variable, int64_t first, int64_t count, void *elements)
 {
     size_t size = tw_dtype_size(variable->dtype);
-    if (!variable->initial) {
+    if (variable->written) {
+        memcpy(elements, (const char *)variable->written + (size_t)first * size,
+               (size_t)count * size);
+    } else if (!variable->initial) {
         memset(elements, 0, (size_t)count * size);
     } else if (variable->initial_dtype == variable->dtype) {
         memcpy(elements, (const char *)variable->initial + (size_t)first * size,
@@ -56,21 +59,61 @@ static tw_status upload_initial(const tw_variable *variable)
     return status;
 }
 
+static void drop_written(tw_variable *variable)
+{
+    if (variable->written)
+        tw_free(variable->context, variable->written);
+    variable->written = NULL;
+}
+
 tw_status tw_variable_load(tw_variable *variable)
 {
     if (variable->memory)
         return NULL;
     TW_TRY(tw_target_allocate(variable->target, tw_variable_bytes(variable), &variable->memory));
     tw_status status = upload_initial(variable);
-    if (status)
-        tw_variable_release(variable);
-    return status;
+    if (status) {
+        tw_target_deallocate(variable->target, variable->memory);
+        variable->memory = NULL;
+        return status;
+    }
+    drop_written(variable);
+    return NULL;
 }
 
 void tw_variable_release(tw_variable *variable)
 {
+    drop_written(variable);
     tw_target_deallocate(variable->target, variable->memory);
     variable->memory = NULL;
+}
+
+tw_status tw_variable_write(tw_variable *variable, tw_context *context, const void *elements)
+{
+    if (variable->memory) {
+        tw_variable source = *variable;
+        source.initial = elements;
+        source.initial_dtype = variable->dtype;
+        return upload_initial(&source);
+    }
+    if (!elements && !variable->initial) {
+        drop_written(variable);
+        return NULL;
+    }
+
+    size_t bytes = tw_variable_bytes(variable);
+    void *copy = tw_allocate(context, bytes, 1);
+    if (!copy)
+        return tw_out_of_memory();
+    drop_written(variable);
+    variable->written = elements ? memcpy(copy, elements, bytes) : copy;
+    variable->context = context;
+    return NULL;
+}
+
+bool tw_variable_may_have_changed(const tw_variable *variable)
+{
+    return variable->memory || variable->written;
 }
 
 tw_status tw_variable_read(const tw_variable *variable, void *out_elements)

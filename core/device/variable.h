@@ -14,9 +14,11 @@ struct tw_variable {
     const void *initial; /* borrowed and dense, or NULL for zeros */
     tw_dtype initial_dtype;
 
-    tw_target *target; /* NULL until it is placed */
-    int device;        /* the target's position in its list */
-    void *memory;      /* NULL until it is used */
+    tw_target *target;   /* NULL until it is placed */
+    int device;          /* the target's position in its list */
+    void *written;       /* the host's copy of elements that were set before it had memory */
+    tw_context *context; /* that the copy came from */
+    void *memory;        /* NULL until it is used */
 };
 
 size_t tw_variable_bytes(const tw_variable *variable);
@@ -28,6 +30,11 @@ int tw_variable_place(tw_variable *variable, const tw_devices *devices, int devi
 TW_MUST_USE tw_status tw_variable_load(tw_variable *variable);
 void tw_variable_release(tw_variable *variable);
 
+/* Sets the elements from the host, or to zeros for NULL. */
+TW_MUST_USE tw_status tw_variable_write(tw_variable *variable, tw_context *context,
+                                        const void *elements);
+/* Whether the elements may differ from the initial ones. */
+bool tw_variable_may_have_changed(const tw_variable *variable);
 /* Copies the current elements to the host, whether or not the variable has been loaded. */
 TW_MUST_USE tw_status tw_variable_read(const tw_variable *variable, void *out_elements);
 

@@ -9,6 +9,7 @@
 /* Zeroed, it gives the fastest step. */
 typedef struct tw_compile_options {
     bool unfused;
+    tw_arena_slot arena;
 } tw_compile_options;
 
 typedef struct tw_compilation {

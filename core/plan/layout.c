@@ -243,14 +243,25 @@ static location *detach(builder *state, const tw_value *value)
     return copy;
 }
 
-static void add_fetch(builder *state, const tw_value *value)
+static void add_fetch(builder *state, const tw_value *value, tw_fetch *fetch)
 {
+    if ((value->producer ? value->producer->site.segment : TW_FORWARD) != state->site.segment)
+        return;
     location where = *detach(state, value);
     if (!tw_layout_is_dense(&where.region.layout))
         where = copy_of(state, where);
-    tw_schedule *schedule = state->schedule;
-    if (!TW_APPEND(&schedule->arena, &schedule->fetches, place_of(&where)))
-        state->out_of_memory = true;
+    *fetch = (tw_fetch){place_of(&where), state->site.segment};
+}
+
+/* Makes what the segment has computed for the host ready to be fetched at its end. */
+static void end_segment(builder *state, const tw_graph *graph, tw_segment segment)
+{
+    state->site = (tw_site){.origin = "the results", .segment = segment};
+    tw_fetch *fetch = state->schedule->fetches;
+    for (size_t i = 0; i < graph->results.count && !state->out_of_memory; i++)
+        add_fetch(state, graph->results.items[i], fetch++);
+    for (size_t i = 0; i < graph->checks.count && !state->out_of_memory; i++)
+        add_fetch(state, graph->checks.items[i].offender, fetch++);
 }
 
 static void add_assignments(builder *state, const tw_graph *graph)
@@ -271,29 +282,32 @@ static void add_assignments(builder *state, const tw_graph *graph)
     }
 }
 
+static void lay_out_node(builder *state, const tw_node *node)
+{
+    state->site = node->site;
+    if (node->op->level == TW_VIEW)
+        lay_out_view(state, node);
+    else if (node->op->level == TW_ASSEMBLY)
+        lay_out_assembly(state, node);
+    else
+        lay_out_kernel(state, node);
+}
+
 tw_status tw_schedule_build(tw_schedule *schedule, const tw_graph *graph, const tw_devices *devices)
 {
     builder state = {.schedule = schedule, .devices = devices};
     state.locations = allocate(&state, graph->values.count, sizeof *state.locations);
+    schedule->fetch_count = graph->results.count + graph->checks.count;
+    schedule->fetches = allocate(&state, schedule->fetch_count, sizeof *schedule->fetches);
 
-    for (size_t id = 0; id < graph->nodes.count && !state.out_of_memory; id++) {
-        const tw_node *node = graph->nodes.items[id];
-        state.site = node->site;
-        if (node->op->level == TW_VIEW)
-            lay_out_view(&state, node);
-        else if (node->op->level == TW_ASSEMBLY)
-            lay_out_assembly(&state, node);
-        else
-            lay_out_kernel(&state, node);
+    size_t id = 0;
+    for (tw_segment segment = TW_FORWARD; segment < TW_SEGMENT_COUNT; segment++) {
+        while (!state.out_of_memory && id < graph->nodes.count &&
+               graph->nodes.items[id]->site.segment == segment)
+            lay_out_node(&state, graph->nodes.items[id++]);
+        end_segment(&state, graph, segment);
     }
-    if (state.out_of_memory)
-        return tw_out_of_memory();
-
-    state.site = (tw_site){.origin = "the results", .segment = state.site.segment};
-    for (size_t i = 0; i < graph->results.count; i++)
-        add_fetch(&state, graph->results.items[i]);
-    for (size_t i = 0; i < graph->checks.count; i++)
-        add_fetch(&state, graph->checks.items[i].offender);
-    add_assignments(&state, graph);
+    if (!state.out_of_memory)
+        add_assignments(&state, graph);
     return state.out_of_memory ? tw_out_of_memory() : NULL;
 }

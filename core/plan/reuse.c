@@ -29,8 +29,8 @@ static void find_lifetimes(tw_schedule *schedule)
             buffer->last_use = time;
         }
     }
-    for (size_t i = 0; i < schedule->fetches.count; i++)
-        tw_buffer_home(schedule->fetches.items[i].buffer)->last_use = schedule->launches.count + 1;
+    for (size_t i = 0; i < schedule->fetch_count; i++)
+        tw_buffer_home(schedule->fetches[i].place.buffer)->last_use = schedule->launches.count + 1;
 }
 
 static bool is_copy(const tw_launch *launch)

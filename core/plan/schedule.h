@@ -42,13 +42,20 @@ typedef struct tw_launch {
     tw_layout *layouts;
 } tw_launch;
 
+/* Dense elements that the host reads after a segment. */
+typedef struct tw_fetch {
+    tw_place place;
+    tw_segment segment;
+} tw_fetch;
+
 /* Start one as {.arena.context = context}. It borrows from the graph that it is made from. */
 typedef struct tw_schedule {
     tw_arena arena;
     TW_VECTOR(tw_buffer *) buffers;
     TW_VECTOR(tw_launch) launches;
-    /* The graph's results and then its checks' offenders, each dense. */
-    TW_VECTOR(tw_place) fetches;
+    /* The graph's results and then its checks' offenders. */
+    tw_fetch *fetches;
+    size_t fetch_count;
 } tw_schedule;
 
 /* Lays out a partitioned graph. Each kernel gets the strides that views have left, or dense copies

@@ -106,7 +106,8 @@ static tw_status gather_constants(tw_plan *plan, const tw_schedule *schedule, in
 static tw_address address_of(tw_plan *plan, tw_place place)
 {
     const tw_buffer *home = tw_buffer_home(place.buffer);
-    tw_address address = {&target_of(plan, home->device)->arena, home->offset + place.offset};
+    tw_address address = {&target_of(plan, home->device)->arenas[plan->slot].memory,
+                          home->offset + place.offset};
     if (home->kind == TW_BUFFER_VARIABLE)
         address.base = &home->leaf->variable->memory;
     else if (home->kind == TW_BUFFER_CONSTANT)
@@ -120,7 +121,7 @@ static void address_operands(tw_plan *plan, const tw_schedule *schedule)
         tw_plan_launch *launch = &plan->launches.items[i];
         for (size_t j = 0; j < launch->operand_count; j++)
             launch->addresses[j] = address_of(plan, schedule->launches.items[i].places[j]);
-        launch->addresses[launch->operand_count].base = &launch->target->arena;
+        launch->addresses[launch->operand_count].base = &launch->target->arenas[plan->slot].memory;
     }
 }
 
@@ -161,7 +162,8 @@ static bool add_download(tw_plan *plan, const tw_schedule *schedule, const tw_va
 {
     size_t position = plan->results.count;
     tw_plan_exchange download =
-        exchange_with(plan, schedule->fetches.items[position], value, position);
+        exchange_with(plan, schedule->fetches[position].place, value, position);
+    download.segment = schedule->fetches[position].segment;
     tw_tensor result = {.name = "", .dtype = value->dtype, .shape = value->shape};
     return TW_APPEND(&plan->arena, &plan->downloads, download) &&
            TW_APPEND(&plan->arena, &plan->results, result);
@@ -212,6 +214,7 @@ tw_status tw_plan_create(const tw_graph *graph, const tw_devices *devices,
         return tw_out_of_memory();
     plan->arena.context = graph->arena.context;
     plan->devices = devices;
+    plan->slot = options.arena;
 
     tw_compilation compilation;
     tw_status status = tw_compile(graph, devices, options, &compilation);

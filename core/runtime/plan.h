@@ -30,7 +30,8 @@ typedef struct tw_plan_exchange {
     tw_target *target;
     tw_address address;
     size_t bytes;
-    size_t position; /* among the inputs, or among the results and offenders */
+    size_t position;    /* among the inputs, or among the results and offenders */
+    tw_segment segment; /* of a download: after which it is ready */
 } tw_plan_exchange;
 
 /* What the plan needs of one device. */
@@ -44,6 +45,7 @@ typedef struct tw_plan_memory {
 typedef struct tw_plan {
     tw_arena arena;
     const tw_devices *devices;
+    tw_arena_slot slot;
     tw_plan_memory *memory; /* for each device */
 
     TW_VECTOR(tw_plan_launch) launches;
@@ -67,5 +69,9 @@ void tw_plan_destroy(tw_plan *plan);
 /* Runs the step on the dense elements of the graph's inputs, and waits for it. The first run takes
  * the memory; later ones allocate nothing. A failed check is TW_INVALID_DATA. */
 TW_MUST_USE tw_status tw_plan_run(tw_plan *plan, const void *const *inputs);
+/* The same for some segments, which must follow on from those last run in the plan's arena slot.
+ * An input that is NULL is not uploaded. */
+TW_MUST_USE tw_status tw_plan_run_segments(tw_plan *plan, const void *const *inputs,
+                                           tw_segment first, tw_segment last);
 
 #endif

@@ -60,12 +60,13 @@ static tw_status claim_arenas(tw_plan *plan)
     size_t device_count = plan->devices->targets.count;
     tw_target *const *targets = plan->devices->targets.items;
     for (size_t i = 0; i < device_count; i++)
-        TW_TRY(tw_target_reserve_arena(targets[i], plan->memory[i].arena_bytes));
+        TW_TRY(tw_target_reserve_arena(targets[i], plan->slot, plan->memory[i].arena_bytes));
 
     bool moved = false;
     for (size_t i = 0; i < device_count; i++) {
-        moved |= plan->memory[i].resolved_arena != targets[i]->arena;
-        plan->memory[i].resolved_arena = targets[i]->arena;
+        void *arena = targets[i]->arenas[plan->slot].memory;
+        moved |= plan->memory[i].resolved_arena != arena;
+        plan->memory[i].resolved_arena = arena;
     }
     for (size_t i = 0; moved && i < plan->launches.count; i++) {
         tw_plan_launch *launch = &plan->launches.items[i];
@@ -85,12 +86,14 @@ static tw_status transfer(const tw_plan *plan, const tw_plan_launch *launch)
     return tw_target_wait(to, tw_target_upload(to, launch->pointers[1], plan->staging, bytes));
 }
 
-static tw_status launch_all(const tw_plan *plan)
+static tw_status launch_all(const tw_plan *plan, tw_segment first, tw_segment last)
 {
     tw_message message = {""};
     for (size_t i = 0; i < plan->launches.count; i++) {
         const tw_plan_launch *launch = &plan->launches.items[i];
         const tw_prepared *prepared = launch->prepared;
+        if (launch->site.segment < first || launch->site.segment > last)
+            continue;
         if (!prepared) {
             TW_TRY(transfer(plan, launch));
             continue;
@@ -105,19 +108,22 @@ static tw_status launch_all(const tw_plan *plan)
     return NULL;
 }
 
-static tw_status enqueue_step(const tw_plan *plan, const void *const *inputs)
+static tw_status enqueue(const tw_plan *plan, const void *const *inputs, tw_segment first,
+                         tw_segment last)
 {
     for (size_t i = 0; i < plan->uploads.count; i++) {
         const tw_plan_exchange *upload = &plan->uploads.items[i];
-        TW_TRY(tw_target_upload(upload->target, resolve(upload->address), inputs[upload->position],
-                                upload->bytes));
+        if (inputs[upload->position])
+            TW_TRY(tw_target_upload(upload->target, resolve(upload->address),
+                                    inputs[upload->position], upload->bytes));
     }
-    TW_TRY(launch_all(plan));
+    TW_TRY(launch_all(plan, first, last));
     for (size_t i = 0; i < plan->downloads.count; i++) {
         const tw_plan_exchange *download = &plan->downloads.items[i];
         void *host = (void *)plan->results.items[download->position].data;
-        TW_TRY(tw_target_download(download->target, host, resolve(download->address),
-                                  download->bytes));
+        if (download->segment >= first && download->segment <= last)
+            TW_TRY(tw_target_download(download->target, host, resolve(download->address),
+                                      download->bytes));
     }
     return NULL;
 }
@@ -136,14 +142,20 @@ static tw_status report_checks(const tw_plan *plan)
     return NULL;
 }
 
-tw_status tw_plan_run(tw_plan *plan, const void *const *inputs)
+tw_status tw_plan_run_segments(tw_plan *plan, const void *const *inputs, tw_segment first,
+                               tw_segment last)
 {
     if (!plan->loaded)
         TW_TRY(load(plan));
     TW_TRY(claim_arenas(plan));
 
-    tw_status status = enqueue_step(plan, inputs);
+    tw_status status = enqueue(plan, inputs, first, last);
     for (size_t i = 0; i < plan->devices->targets.count; i++)
         status = tw_target_wait(plan->devices->targets.items[i], status);
     return status ? status : report_checks(plan);
+}
+
+tw_status tw_plan_run(tw_plan *plan, const void *const *inputs)
+{
+    return tw_plan_run_segments(plan, inputs, TW_FORWARD, TW_UPDATE);
 }

@@ -1,3 +1,26 @@
 target_sources(tw_core PRIVATE
-    csv_log.c evaluate.c feeder.c fit.c loss.c loss_parts.c option_file.c option_table.c option_values.c
-    options.c request.c step.c step_cache.c trainer.c update.c weights.c)
+    access.c
+    csv_log.c
+    evaluate.c
+    execute.c
+    feeder.c
+    fit.c
+    loss.c
+    loss_parts.c
+    loss_scale.c
+    objective.c
+    optimizer.c
+    option_file.c
+    option_table.c
+    option_values.c
+    options.c
+    request.c
+    split.c
+    step.c
+    step_cache.c
+    step_loss.c
+    trainer.c
+    update.c
+    weights.c
+    window.c
+)

@@ -7,11 +7,10 @@
 
 #include "core/base/status.h"
 
-/* Set the first three fields and zero the rest. */
+/* Set the first two fields and zero the rest. */
 typedef struct tw_csv_log {
     const char *path; /* NULL for no log */
     bool append;
-    const tw_batch *gradient_norms; /* f64 scalars that are read at each row; may be NULL */
 
     FILE *file;
     locale_t numbers;

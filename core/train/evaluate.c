@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "core/train/feeder.h"
-#include "core/train/loss.h"
+#include "core/train/step_loss.h"
 
 /* The sum of each tally over the batches. */
 typedef struct totals {
@@ -12,14 +12,14 @@ typedef struct totals {
 } totals;
 
 /* share is the part of the batch's tallies that its examples account for. */
-static tw_status add_batch(totals *sums, const tw_plan *plan, int64_t examples, double share)
+static tw_status add_batch(totals *sums, const tw_planned_step *step, int64_t examples,
+                           double share)
 {
-    for (size_t i = 0; i < plan->results.count - plan->checks.count; i++) {
+    for (size_t i = 0; i < step->plan->results.count - step->plan->checks.count; i++) {
         if (i == sums->tallies.count && !TW_APPEND(&sums->arena, &sums->tallies, 0))
             return tw_out_of_memory();
-        const tw_tensor *tally = &plan->results.items[i];
         double weight = i == TW_TALLY_AVERAGED ? (double)examples : share;
-        sums->tallies.items[i] += weight * tw_load_real(tally->dtype, tally->data, 0);
+        sums->tallies.items[i] += weight * tw_step_result(step, i);
     }
     return NULL;
 }
@@ -35,8 +35,8 @@ static tw_metrics summarize(const totals *sums, const tw_feeder *feeder)
 
     if (isnan(metrics.loss))
         metrics.loss = NAN; /* without a sign, which would be printed */
-    else if (tw_loss_classifies(feeder->trainer->settings->loss))
-        metrics.accuracy = tallies[TW_TALLY_HITS] / tallies[TW_TALLY_FIRST_COUNTED + 1];
+    else if (tallies[TW_TALLY_PREDICTIONS] > 0)
+        metrics.accuracy = tallies[TW_TALLY_HITS] / tallies[TW_TALLY_PREDICTIONS];
     return metrics;
 }
 
@@ -44,18 +44,18 @@ static tw_metrics summarize(const totals *sums, const tw_feeder *feeder)
 static tw_status measure(tw_feeder *feeder, int64_t first, int64_t count, totals *sums)
 {
     tw_trainer *trainer = feeder->trainer;
-    bool attached = trainer->settings->loss != TW_LOSS_IN_GRAPH;
+    bool attached = !tw_objective_has_own_term(&trainer->state.objective);
     int64_t size = feeder->batch_is_fixed ? feeder->batch_size : count;
     for (int64_t i = 0; i < size; i++)
         feeder->order[i] = first + (i < count ? i : count - 1);
 
     const tw_batch *batch;
-    const tw_plan *plan;
+    tw_planned_step *step;
     TW_TRY(tw_loader_gather(feeder->loader, feeder->order, size, &batch));
     TW_TRY(tw_trainer_request(trainer, TW_STEP_EVALUATE, batch));
     trainer->request.filler_count = attached ? size - count : 0;
-    TW_TRY(tw_trainer_execute(trainer, &plan));
-    return add_batch(sums, plan, count, attached ? 1 : (double)count / (double)size);
+    TW_TRY(tw_trainer_execute(trainer, &step));
+    return add_batch(sums, step, count, attached ? 1 : (double)count / (double)size);
 }
 
 /* Fillers cannot be left out of a model's own loss, so with a fixed batch each example that is left
@@ -64,7 +64,7 @@ static int64_t next_count(const tw_feeder *feeder, int64_t remaining)
 {
     if (remaining >= feeder->batch_size)
         return feeder->batch_size;
-    bool own_loss = feeder->trainer->settings->loss == TW_LOSS_IN_GRAPH;
+    bool own_loss = tw_objective_has_own_term(&feeder->trainer->state.objective);
     return feeder->batch_is_fixed && own_loss ? 1 : remaining;
 }
 

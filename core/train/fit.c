@@ -1,4 +1,5 @@
-/* The training loop. Where it is in the data follows from the number of updates alone. */
+/* The training loop. Where it is in the data follows from the number of attempts at updates
+ * alone. */
 #include <inttypes.h>
 #include <time.h>
 
@@ -16,8 +17,8 @@ typedef struct fit {
     tw_progress_handler handler;
     void *user_data;
 
-    int64_t steps_per_epoch;
-    int64_t total_steps;
+    int64_t batches_per_epoch, attempts_per_epoch;
+    int64_t most_attempts, most_updates; /* INT64_MAX where the options set no limit */
     bool stopped;
 } fit;
 
@@ -31,6 +32,11 @@ static double now(void)
 static int64_t divide_up(int64_t a, int64_t b)
 {
     return a / b + (a % b != 0);
+}
+
+static int64_t smaller(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
 }
 
 static tw_status check_outputs(const tw_trainer *trainer)
@@ -64,9 +70,10 @@ static tw_status count_steps(fit *run)
 {
     const tw_feeder *data = &run->train;
     int64_t left_over = data->example_count % data->batch_size;
-    run->steps_per_epoch = data->batch_is_fixed ? data->example_count / data->batch_size
-                                                : divide_up(data->example_count, data->batch_size);
-    if (run->steps_per_epoch == 0)
+    run->batches_per_epoch = data->batch_is_fixed
+                                 ? data->example_count / data->batch_size
+                                 : divide_up(data->example_count, data->batch_size);
+    if (run->batches_per_epoch == 0)
         return tw_fail(TW_INVALID_DATA,
                        "the training data has %" PRId64 " examples, fewer than the model's fixed "
                        "batch size of %" PRId64,
@@ -82,11 +89,20 @@ static tw_status count_steps(fit *run)
     int64_t epochs = settings->epochs;
     if (epochs == TW_NO_INTEGER)
         epochs = has_steps ? INT64_MAX : 1;
-    if (__builtin_mul_overflow(epochs, run->steps_per_epoch, &run->total_steps))
-        run->total_steps = INT64_MAX;
-    if (has_steps && settings->steps < run->total_steps)
-        run->total_steps = settings->steps;
+    run->attempts_per_epoch =
+        divide_up(run->batches_per_epoch, settings->gradient_accumulation_steps);
+    if (__builtin_mul_overflow(epochs, run->attempts_per_epoch, &run->most_attempts))
+        run->most_attempts = INT64_MAX;
+    run->most_updates = has_steps ? settings->steps : INT64_MAX;
+    run->trainer->total_updates = smaller(run->most_attempts, run->most_updates);
     return NULL;
+}
+
+static bool goes_on(const fit *run)
+{
+    const tw_counters *counters = &run->trainer->counters;
+    return !run->stopped && counters->attempts < run->most_attempts &&
+           counters->updates < run->most_updates;
 }
 
 static void report(fit *run, const tw_progress *progress)
@@ -95,57 +111,84 @@ static void report(fit *run, const tw_progress *progress)
         run->stopped = true;
 }
 
-/* Makes the next update of the epoch, and describes it in progress. */
-static tw_status update(fit *run, tw_progress *progress)
+static tw_status gather(const fit *run, int64_t number, const tw_batch **out_batch)
+{
+    const tw_feeder *data = &run->train;
+    int64_t first = number * data->batch_size;
+    return tw_loader_gather(data->loader, data->order + first,
+                            smaller(data->batch_size, data->example_count - first), out_batch);
+}
+
+/* Takes the epoch's next batches through to an update. */
+static tw_status train_window(const fit *run)
 {
     tw_trainer *trainer = run->trainer;
-    const tw_feeder *data = &run->train;
-    int64_t first = trainer->updates % run->steps_per_epoch * data->batch_size;
-    int64_t remaining = data->example_count - first;
-    progress->examples = remaining < data->batch_size ? remaining : data->batch_size;
-    progress->learning_rate = trainer->learning_rate;
+    int64_t length = trainer->settings->gradient_accumulation_steps;
+    int64_t first = trainer->counters.attempts % run->attempts_per_epoch * length;
+    int64_t end = first + smaller(length, run->batches_per_epoch - first);
 
-    double start = now();
     const tw_batch *batch;
-    TW_TRY(tw_loader_gather(data->loader, data->order + first, progress->examples, &batch));
-    TW_TRY(tw_trainer_step(trainer, batch, &progress->loss));
-    progress->seconds = now() - start;
-    progress->step = trainer->updates;
+    for (int64_t number = first; length > 1 && number < end; number++) {
+        TW_TRY(gather(run, number, &batch));
+        TW_TRY(tw_trainer_announce(trainer, batch));
+    }
+    for (int64_t number = first; number < end; number++) {
+        TW_TRY(gather(run, number, &batch));
+        TW_TRY(tw_trainer_step(trainer, batch, NULL));
+    }
+    return end - first < length ? tw_trainer_update(trainer) : NULL;
+}
 
-    tw_csv_log_write(&run->log, progress);
-    report(run, progress);
+/* whole is the epoch so far, with the sum of its examples' losses. */
+static tw_status attempt_update(fit *run, tw_progress *whole)
+{
+    tw_trainer *trainer = run->trainer;
+    double start = now();
+    tw_status status = train_window(run);
+    if (status)
+        return tw_annotate(tw_first_error(status, tw_trainer_clear_gradients(trainer)),
+                           "step %" PRId64, trainer->counters.updates + 1);
+
+    tw_progress latest = trainer->last_update;
+    latest.seconds = now() - start;
+    latest.total_steps = whole->total_steps;
+    latest.epoch = whole->epoch;
+    latest.total_epochs = whole->total_epochs;
+
+    whole->step = latest.step;
+    whole->learning_rate = latest.learning_rate;
+    whole->seconds += latest.seconds;
+    if (latest.event == TW_EVENT_UPDATE) {
+        whole->examples += latest.examples;
+        whole->loss += latest.loss * (double)latest.examples;
+        tw_csv_log_write(&run->log, &latest);
+    }
+    report(run, &latest);
     return NULL;
 }
 
 static tw_status train_epoch(fit *run)
 {
     tw_trainer *trainer = run->trainer;
-    int64_t epoch = trainer->updates / run->steps_per_epoch;
+    int64_t epoch = trainer->counters.attempts / run->attempts_per_epoch;
     if (trainer->settings->shuffle)
         tw_shuffle(run->train.order, run->train.example_count, (uint64_t)trainer->settings->seed,
                    epoch);
 
-    tw_progress latest = {
-        .event = TW_EVENT_UPDATE,
-        .total_steps = run->total_steps,
+    /* Skipped attempts can take training into further epochs. */
+    int64_t planned_epochs = divide_up(trainer->total_updates, run->attempts_per_epoch);
+    tw_progress whole = {
+        .event = TW_EVENT_EPOCH_END,
+        .total_steps = trainer->total_updates,
         .epoch = epoch + 1,
-        .total_epochs = divide_up(run->total_steps, run->steps_per_epoch),
+        .total_epochs = planned_epochs > epoch ? planned_epochs : epoch + 1,
     };
-    tw_progress whole = latest;
-    do {
-        tw_status status = update(run, &latest);
-        TW_TRY(tw_annotate(status, "step %" PRId64, trainer->updates + 1));
-        whole.examples += latest.examples;
-        whole.loss += latest.loss * (double)latest.examples;
-        whole.seconds += latest.seconds;
-    } while (!run->stopped && trainer->updates < run->total_steps &&
-             trainer->updates % run->steps_per_epoch != 0);
-    if (run->stopped)
+    do
+        TW_TRY(attempt_update(run, &whole));
+    while (goes_on(run) && trainer->counters.attempts % run->attempts_per_epoch != 0);
+    if (run->stopped || whole.examples == 0)
         return NULL;
 
-    whole.event = TW_EVENT_EPOCH_END;
-    whole.step = latest.step;
-    whole.learning_rate = latest.learning_rate;
     whole.loss /= (double)whole.examples;
     if (run->test.loader) {
         TW_TRY(tw_feeder_evaluate(&run->test, &trainer->metrics));
@@ -155,24 +198,37 @@ static tw_status train_epoch(fit *run)
     return NULL;
 }
 
+static tw_status train_epochs(fit *run)
+{
+    const tw_counters *counters = &run->trainer->counters;
+    if (!goes_on(run))
+        tw_log(run->trainer->arena.context, TW_LOG_WARNING,
+               "nothing is left to train: the options ask for %" PRId64
+               " updates in all, and %" PRId64 " have been made",
+               run->trainer->total_updates, counters->updates);
+    while (goes_on(run))
+        TW_TRY(train_epoch(run));
+    if (counters->updates == 0 && !run->stopped)
+        return tw_fail(TW_INVALID_DATA,
+                       "every update was skipped, because its loss or gradients were not finite");
+    return NULL;
+}
+
 static tw_status train(fit *run, const tw_dataset *train_data, const tw_dataset *test_data)
 {
     tw_trainer *trainer = run->trainer;
+    if (trainer->window.has_gradients || trainer->window.announced_examples > 0)
+        return tw_fail(TW_INVALID_ARGUMENT,
+                       "an update is under way; finish it, or clear its gradients");
     TW_TRY(check_outputs(trainer));
     TW_TRY(check_spares_data(trainer->settings, train_data));
     TW_TRY(check_spares_data(trainer->settings, test_data));
-    TW_TRY(tw_feeder_open(&run->train, trainer, TW_STEP_TRAIN, train_data));
+    TW_TRY(tw_feeder_open(&run->train, trainer, tw_trainer_training_kind(trainer), train_data));
     TW_TRY(count_steps(run));
     if (test_data)
         TW_TRY(tw_feeder_open(&run->test, trainer, TW_STEP_EVALUATE, test_data));
 
-    if (trainer->updates > 0 && trainer->updates >= run->total_steps)
-        tw_log(trainer->arena.context, TW_LOG_WARNING,
-               "nothing is left to train: the options ask for %" PRId64
-               " updates in all, and %" PRId64 " have been made",
-               run->total_steps, trainer->updates);
-    while (trainer->updates < run->total_steps && !run->stopped)
-        TW_TRY(train_epoch(run));
+    TW_TRY(train_epochs(run));
     if (trainer->settings->save_model)
         TW_TRY(tw_trainer_save_model(trainer, trainer->settings->save_model));
     return NULL;
@@ -185,9 +241,7 @@ tw_status tw_trainer_fit(tw_trainer *trainer, const tw_dataset *train_data,
     TW_REQUIRE(train_data);
     fit run = {
         .trainer = trainer,
-        .log = {.path = trainer->settings->log_csv,
-                .append = trainer->started_log,
-                .gradient_norms = trainer->gradient_norms},
+        .log = {.path = trainer->settings->log_csv, .append = trainer->started_log},
         .handler = handler,
         .user_data = user_data,
     };
@@ -198,6 +252,7 @@ tw_status tw_trainer_fit(tw_trainer *trainer, const tw_dataset *train_data,
     tw_feeder_close(&run.test);
 
     if (!status && run.stopped)
-        return tw_fail(TW_CANCELLED, "training was stopped after step %" PRId64, trainer->updates);
+        return tw_fail(TW_CANCELLED, "training was stopped after step %" PRId64,
+                       trainer->counters.updates);
     return status;
 }

@@ -105,5 +105,11 @@ tw_loss_parts tw_loss_take_apart(tw_value *loss)
         if (terms[id].reached && !look_through(value, terms))
             add_part(&parts, value, &terms[id]);
     }
+
+    for (size_t low = 0, high = parts.counted.count; low + 1 < high; low++, high--) {
+        tw_counted_part later = parts.counted.items[low];
+        parts.counted.items[low] = parts.counted.items[high - 1];
+        parts.counted.items[high - 1] = later;
+    }
     return parts;
 }

@@ -11,9 +11,10 @@ typedef struct tw_counted_part {
 
 /* The loss is the sum of all of these, which are scalars. */
 typedef struct tw_loss_parts {
-    TW_VECTOR(tw_counted_part) counted; /* each mean cross-entropy, with its factor in its total */
-    tw_value *summed;                   /* sums over the data that are not scaled; these add up */
-    tw_value *averaged;                 /* all else, which is averaged by the number of examples */
+    TW_VECTOR(tw_counted_part)
+        counted;        /* each mean cross-entropy in order, with its factor in total */
+    tw_value *summed;   /* sums over the data that are not scaled; these add up */
+    tw_value *averaged; /* all else, which is averaged by the number of examples */
 } tw_loss_parts;
 
 /* Takes the loss apart as a sum of terms with constant factors. A sum that is scaled counts as

@@ -1,12 +1,9 @@
 #include "core/train/option_values.h"
 
-#include <ctype.h>
-#include <errno.h>
-#include <locale.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "core/base/number.h"
 #include "core/base/text.h"
 
 static size_t row_of(const tw_option *option)
@@ -41,21 +38,10 @@ static tw_status check_range(const tw_option_info *info, const char *text, doubl
                    is_open ? "below " : "", info->maximum);
 }
 
-/* Whether a conversion that stopped at end read all of text, and skipped nothing before it. */
-static bool read_whole(const char *text, const char *end)
-{
-    return end != text && *end == '\0' && !isspace((unsigned char)text[0]);
-}
-
 static tw_status parse_integer(const tw_option_info *info, const char *text, int64_t *out_integer)
 {
-    char *end;
-    errno = 0;
-    long long integer = strtoll(text, &end, 10);
-    if (!read_whole(text, end))
-        return tw_fail(TW_INVALID_ARGUMENT, "found '%s', expected a whole number", text);
-    if (errno == ERANGE)
-        return tw_fail(TW_INVALID_ARGUMENT, "%s does not fit a signed 64-bit integer", text);
+    int64_t integer;
+    TW_TRY(tw_parse_integer(text, &integer));
     TW_TRY(check_range(info, text, (double)integer));
     *out_integer = integer;
     return NULL;
@@ -63,19 +49,8 @@ static tw_status parse_integer(const tw_option_info *info, const char *text, int
 
 static tw_status parse_real(const tw_option_info *info, const char *text, double *out_real)
 {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain)
-        return tw_out_of_memory();
-    char *end;
-    errno = 0;
-    double real = strtod_l(text, &end, plain);
-    bool out_of_range = errno == ERANGE;
-    freelocale(plain);
-
-    if (!read_whole(text, end) || !isfinite(real))
-        return tw_fail(TW_INVALID_ARGUMENT, "found '%s', expected a finite number", text);
-    if (out_of_range)
-        return tw_fail(TW_INVALID_ARGUMENT, "%s is too near zero for a 64-bit float", text);
+    double real;
+    TW_TRY(tw_parse_real(text, &real));
     TW_TRY(check_range(info, text, real));
     *out_real = real;
     return NULL;

@@ -24,6 +24,12 @@ typedef enum tw_optimizer_kind {
     TW_ADAMW,
 } tw_optimizer_kind;
 
+typedef enum tw_precision {
+    TW_PRECISION_F32,
+    TW_PRECISION_BF16,
+    TW_PRECISION_F16,
+} tw_precision;
+
 /* Text that was left out is NULL. */
 typedef struct tw_settings {
     tw_text_list train_data, test_data, input;
@@ -31,6 +37,8 @@ typedef struct tw_settings {
 
     int loss; /* a tw_loss_kind */
     int64_t class_axis;
+    tw_text_list loss_term;
+    bool input_gradients;
 
     tw_parameter_options parameters;
 
@@ -39,8 +47,16 @@ typedef struct tw_settings {
     double momentum;
     bool nesterov;
     double beta1, beta2, epsilon;
+    double max_grad_norm; /* 0 for no clipping */
+
+    int precision;     /* a tw_precision */
+    double loss_scale; /* 0 unless it is static */
+    double initial_loss_scale;
+    int64_t loss_scale_window;
+    int64_t max_skipped_steps;
 
     int64_t batch_size, eval_batch_size;
+    int64_t gradient_accumulation_steps;
     int64_t epochs, steps;
     int64_t seed;
     bool shuffle;

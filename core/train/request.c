@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "core/base/text.h"
-#include "core/train/loss.h"
 #include "core/train/trainer.h"
 
 enum {
@@ -22,7 +21,8 @@ int64_t tw_trainer_fixed_batch_size(const tw_trainer *trainer)
 tw_status tw_trainer_batch_size(const tw_trainer *trainer, tw_step_kind kind, int64_t *out_size)
 {
     const tw_settings *settings = trainer->settings;
-    bool own_size = kind != TW_STEP_TRAIN && settings->eval_batch_size != TW_NO_INTEGER;
+    bool own_size = (kind == TW_STEP_EVALUATE || kind == TW_STEP_RUN) &&
+                    settings->eval_batch_size != TW_NO_INTEGER;
     int64_t asked = own_size ? settings->eval_batch_size : settings->batch_size;
     int64_t fixed = tw_trainer_fixed_batch_size(trainer);
 
@@ -40,14 +40,59 @@ tw_status tw_trainer_batch_size(const tw_trainer *trainer, tw_step_kind kind, in
     return NULL;
 }
 
-static tw_step_request *start_request(tw_trainer *trainer, tw_step_kind kind)
+tw_step_kind tw_trainer_training_kind(const tw_trainer *trainer)
 {
-    bool has_label = kind != TW_STEP_RUN && trainer->settings->loss != TW_LOSS_IN_GRAPH;
+    const tw_window_state *window = &trainer->window;
+    bool is_whole = trainer->settings->gradient_accumulation_steps == 1 && !window->has_gradients &&
+                    window->announced_examples == 0;
+    return is_whole ? TW_STEP_TRAIN : TW_STEP_ACCUMULATE;
+}
+
+int64_t tw_request_examples(const tw_step_request *request)
+{
+    for (size_t i = 0; i < request->tensor_count; i++)
+        if (request->tensors[i].shape.rank > 0)
+            return request->tensors[i].shape.dims[0];
+    return 1;
+}
+
+static const tw_tensor *declared_tensor(const tw_trainer *trainer, size_t index)
+{
+    const tw_model *model = trainer->model;
+    return index < model->inputs.count
+               ? &model->inputs.items[index]
+               : &trainer->state.objective.labels.items[index - model->inputs.count];
+}
+
+/* Its tensors are all absent. */
+static tw_step_request *start_request(tw_trainer *trainer, tw_step_kind kind, bool has_loss)
+{
     tw_step_request *request = &trainer->request;
-    request->kind = kind;
-    request->tensor_count = trainer->model->inputs.count + (has_label ? 1 : 0);
-    request->filler_count = 0;
+    *request = (tw_step_request){
+        .kind = kind,
+        .tensors = request->tensors,
+        .has_loss = has_loss,
+        .wanted = request->wanted,
+        .output_count = trainer->model->outputs.count,
+    };
+    if (kind == TW_STEP_UPDATE)
+        request->trained_count = tw_weights_trained_count(&trainer->state.weights);
+    else
+        request->tensor_count =
+            trainer->model->inputs.count + (has_loss ? trainer->state.objective.labels.count : 0);
+
+    for (size_t i = 0; i < request->tensor_count; i++)
+        request->tensors[i] = (tw_tensor){.name = declared_tensor(trainer, i)->name};
+    for (size_t i = 0; i < request->output_count; i++)
+        request->wanted[i] = kind == TW_STEP_RUN || kind == TW_STEP_SPLIT;
     return request;
+}
+
+static tw_status start_whole_request(tw_trainer *trainer, tw_step_kind kind)
+{
+    bool has_loss = kind != TW_STEP_RUN && kind != TW_STEP_UPDATE;
+    start_request(trainer, kind, has_loss);
+    return has_loss ? tw_objective_require(&trainer->state.objective, trainer->model) : NULL;
 }
 
 static tw_status report_missing(const tw_batch *batch, const char *name)
@@ -61,29 +106,59 @@ static tw_status report_missing(const tw_batch *batch, const char *name)
                    suggestion.nearest);
 }
 
-static tw_status take_tensor(const tw_batch *batch, const tw_tensor *declared,
-                             tw_tensor *out_tensor)
+/* A label's type and shape are for its loss to judge. */
+static tw_status take_tensor(tw_trainer *trainer, size_t index, const tw_tensor *given)
 {
-    const tw_tensor *given = tw_batch_find(batch, declared->name);
-    if (!given)
-        return report_missing(batch, declared->name);
-    tw_dtype expected = declared->dtype != TW_NO_DTYPE ? declared->dtype : given->dtype;
+    const tw_tensor *declared = declared_tensor(trainer, index);
+    bool is_label = index >= trainer->model->inputs.count;
+    tw_dtype expected = is_label || declared->dtype == TW_NO_DTYPE ? given->dtype : declared->dtype;
     if (given->dtype != expected || !tw_shape_fits(given->shape, declared->shape))
         return tw_fail(TW_INVALID_DATA, "the input '%s' is %s %s, expected %s %s", declared->name,
                        tw_dtype_name(given->dtype), tw_shape_format(given->shape).text,
                        tw_dtype_name(expected), tw_shape_format(declared->shape).text);
-    *out_tensor = (tw_tensor){declared->name, given->dtype, given->shape, given->data};
+    trainer->request.tensors[index] =
+        (tw_tensor){declared->name, given->dtype, given->shape, given->data};
     return NULL;
 }
 
 tw_status tw_trainer_request(tw_trainer *trainer, tw_step_kind kind, const tw_batch *batch)
 {
-    static const tw_tensor any_label = {.name = TW_LABEL_NAME, .shape.rank = TW_FREE};
-    const tw_model *model = trainer->model;
-    tw_step_request *request = start_request(trainer, kind);
+    TW_TRY(start_whole_request(trainer, kind));
+    for (size_t i = 0; i < trainer->request.tensor_count; i++) {
+        const char *name = trainer->request.tensors[i].name;
+        const tw_tensor *given = tw_batch_find(batch, name);
+        TW_TRY(given ? take_tensor(trainer, i, given) : report_missing(batch, name));
+    }
+    return NULL;
+}
+
+static bool has_all_tensors(const tw_trainer *trainer, const tw_batch *batch)
+{
+    size_t count = trainer->model->inputs.count + trainer->state.objective.labels.count;
+    for (size_t i = 0; i < count; i++)
+        if (!tw_batch_find(batch, declared_tensor(trainer, i)->name))
+            return false;
+    return true;
+}
+
+tw_status tw_trainer_request_outputs(tw_trainer *trainer, tw_step_kind kind, const tw_batch *batch,
+                                     const char *const *names)
+{
+    bool has_loss = kind == TW_STEP_SPLIT && trainer->state.objective.terms.count > 0 &&
+                    has_all_tensors(trainer, batch);
+    tw_step_request *request = start_request(trainer, kind, has_loss);
+    for (size_t i = 0; names && i < request->output_count; i++)
+        request->wanted[i] = false;
+    for (; names && *names; names++) {
+        size_t position;
+        TW_TRY(tw_find_output(trainer->model, *names, &position));
+        request->wanted[position] = true;
+    }
+
     for (size_t i = 0; i < request->tensor_count; i++) {
-        const tw_tensor *declared = i < model->inputs.count ? &model->inputs.items[i] : &any_label;
-        TW_TRY(take_tensor(batch, declared, &request->tensors[i]));
+        const tw_tensor *given = tw_batch_find(batch, request->tensors[i].name);
+        if (given)
+            TW_TRY(take_tensor(trainer, i, given));
     }
     return NULL;
 }
@@ -96,8 +171,7 @@ tw_status tw_trainer_request_declared(tw_trainer *trainer, tw_step_kind kind, in
     TW_TRY(tw_trainer_batch_size(trainer, kind, &batch_size));
 
     const tw_model *model = trainer->model;
-    tw_step_request *request = start_request(trainer, kind);
-    request->tensors[model->inputs.count] = (tw_tensor){.name = TW_LABEL_NAME};
+    TW_TRY(start_whole_request(trainer, kind));
     for (size_t i = 0; i < model->inputs.count; i++) {
         tw_tensor tensor = model->inputs.items[i];
         if (tensor.shape.rank == TW_FREE || tensor.dtype == TW_NO_DTYPE) {
@@ -110,7 +184,7 @@ tw_status tw_trainer_request_declared(tw_trainer *trainer, tw_step_kind kind, in
             tensor.shape.dims[axis] = axis == 0 ? batch_size : free_size;
             *out_guessed |= axis > 0;
         }
-        request->tensors[i] = tensor;
+        trainer->request.tensors[i] = tensor;
     }
     return NULL;
 }

@@ -1,10 +1,9 @@
-/* A trainer's life, and its single steps. */
+/* A trainer's life. */
 #include "core/train/trainer.h"
 
 #include <math.h>
 
 #include "core/passes/lower.h"
-#include "core/train/loss.h"
 
 /* From here on the trainer's model is the one that the choice of parameters leaves. */
 static tw_status create_weights(tw_trainer *trainer)
@@ -17,20 +16,48 @@ static tw_status create_weights(tw_trainer *trainer)
     return NULL;
 }
 
-/* The initializers' own names are used, since those that they are shown by can repeat. */
-static tw_status create_gradient_norms(tw_trainer *trainer)
+/* Devices without f64 must be able to train models that have none. */
+static tw_dtype real_dtype(const tw_weights *weights)
 {
-    const tw_weights *weights = &trainer->state.weights;
-    double *value = tw_arena_allocate(&trainer->arena, weights->count, sizeof *value);
-    trainer->norm_values = value;
-    if (!value)
-        return tw_out_of_memory();
-    TW_TRY(tw_batch_create(trainer->arena.context, &trainer->gradient_norms));
-    for (size_t i = 0; i < weights->count; i++)
-        if (weights->items[i].choice.role == TW_ROLE_PARAMETER)
-            TW_TRY(tw_batch_set(trainer->gradient_norms, weights->items[i].initializer->tensor.name,
-                                TW_F64, 0, NULL, value++));
+    for (size_t i = 0; i < weights->descriptions.count; i++)
+        if (weights->descriptions.items[i].dtype == TW_F64)
+            return TW_F64;
+    return TW_F32;
+}
+
+static tw_status create_state(tw_trainer *trainer)
+{
+    tw_training_state *state = &trainer->state;
+    state->settings = trainer->settings;
+    TW_TRY(create_weights(trainer));
+    TW_TRY(
+        tw_objective_create(trainer->model, state->settings, &trainer->arena, &state->objective));
+    TW_TRY(
+        tw_optimizer_create(state->settings, &state->weights, &trainer->arena, &state->optimizer));
+    state->real_dtype = real_dtype(&state->weights);
+    tw_objective_warn_of_misuse(&state->objective, trainer->model);
     return NULL;
+}
+
+/* All that steps need on the host, so that they allocate nothing. */
+static tw_status create_buffers(tw_trainer *trainer)
+{
+    tw_arena *arena = &trainer->arena;
+    const tw_model *model = trainer->model;
+    size_t tensor_count = model->inputs.count + trainer->state.objective.labels.count;
+    size_t rate_count = trainer->state.optimizer.group_count;
+    trainer->request.tensors = tw_arena_allocate(arena, tensor_count, sizeof(tw_tensor));
+    trainer->request.wanted = tw_arena_allocate(arena, model->outputs.count, sizeof(bool));
+    trainer->scalars.rates = tw_arena_allocate(arena, rate_count, sizeof(double));
+    trainer->scalars.controls =
+        tw_arena_allocate(arena, TW_CONTROL_FIRST_RATE + rate_count, sizeof(double));
+    if (!trainer->request.tensors || !trainer->request.wanted || !trainer->scalars.rates ||
+        !trainer->scalars.controls)
+        return tw_out_of_memory();
+
+    TW_TRY(tw_batch_create(arena->context, &trainer->outputs));
+    TW_TRY(tw_batch_create(arena->context, &trainer->input_gradients));
+    return tw_window_set_up(trainer);
 }
 
 static tw_status set_up(tw_trainer *trainer, const tw_options *options)
@@ -39,24 +66,14 @@ static tw_status set_up(tw_trainer *trainer, const tw_options *options)
     TW_TRY(tw_options_snapshot(context, options, &trainer->options));
     const tw_settings *settings = tw_options_settings(trainer->options);
     trainer->settings = settings;
-    trainer->learning_rate = settings->learning_rate;
-    trainer->state.update_count.dtype = TW_I64;
-
-    size_t most_tensors = trainer->model->inputs.count + 1;
-    trainer->request.tensors = tw_arena_allocate(&trainer->arena, most_tensors, sizeof(tw_tensor));
-    trainer->inputs =
-        tw_arena_allocate(&trainer->arena, TW_INPUT_FIRST_TENSOR + most_tensors, sizeof(void *));
-    if (!trainer->request.tensors || !trainer->inputs)
-        return tw_out_of_memory();
-    TW_TRY(tw_batch_create(context, &trainer->outputs));
+    trainer->counters.learning_rate = settings->learning_rate;
+    trainer->counters.loss_scale = tw_loss_scale_initial(settings);
+    trainer->total_updates = settings->steps;
 
     TW_TRY(tw_devices_open(&trainer->devices, context, settings->device, settings->strict_placement,
                            (int)settings->threads));
-    TW_TRY(create_weights(trainer));
-    if (settings->gradient_norms)
-        TW_TRY(create_gradient_norms(trainer));
-    tw_loss_warn_of_misuse(trainer->model, settings->loss);
-    return NULL;
+    TW_TRY(create_state(trainer));
+    return create_buffers(trainer);
 }
 
 tw_status tw_trainer_open(tw_model *model, const tw_options *options, tw_trainer **out_trainer)
@@ -91,10 +108,10 @@ void tw_trainer_destroy(tw_trainer *trainer)
         return;
     tw_step_cache_release(&trainer->steps);
     tw_weights_release(&trainer->state.weights);
-    tw_variable_release(&trainer->state.update_count);
     tw_devices_close(&trainer->devices);
     tw_batch_destroy(trainer->outputs);
-    tw_batch_destroy(trainer->gradient_norms);
+    tw_batch_destroy(trainer->input_gradients);
+    tw_batch_destroy(trainer->details);
     tw_options_destroy(trainer->options);
     tw_arena_release(&trainer->arena);
 
@@ -104,96 +121,19 @@ void tw_trainer_destroy(tw_trainer *trainer)
     tw_model_destroy(model);
 }
 
-static void report_fallback(tw_trainer *trainer, const tw_plan *plan)
-{
-    const tw_plan_launch *first = NULL;
-    size_t count = 0;
-    for (size_t i = 0; i < plan->launches.count; i++) {
-        const tw_plan_launch *launch = &plan->launches.items[i];
-        if ((size_t)launch->site.device >= trainer->devices.named_count && launch->site.reason) {
-            first = first ? first : launch;
-            count++;
-        }
-    }
-    if (!first || trainer->reported_fallback)
-        return;
-    trainer->reported_fallback = true;
-    tw_log(trainer->arena.context, TW_LOG_NOTICE,
-           "%zu of %zu launches fall back to other devices, the first for %s on %s (%s); "
-           "`trainwright inspect` lists them, and strict-placement forbids this",
-           count, plan->launches.count, first->site.origin, first->target->name,
-           first->site.reason);
-}
-
-tw_status tw_trainer_plan(tw_trainer *trainer, const tw_planned_step **out_step)
-{
-    *out_step = tw_step_cache_find(&trainer->steps, &trainer->request);
-    if (*out_step)
-        return NULL;
-
-    tw_arena names = {.context = trainer->arena.context};
-    tw_compile_options options = {.unfused = !trainer->settings->fusion};
-    tw_step_graph step;
-    tw_status status =
-        tw_step_build(trainer->settings, &trainer->state, &trainer->request, &names, &step);
-    if (!status)
-        status = tw_step_cache_add(&trainer->steps, &trainer->request, &step, &trainer->devices,
-                                   options, out_step);
-    tw_graph_destroy(step.graph);
-    tw_arena_release(&names);
-
-    if (*out_step)
-        report_fallback(trainer, (*out_step)->plan);
-    return status;
-}
-
-/* A training step's key depends on nothing that ran between the updates, and each forward-only step
- * has a key of its own. */
-static uint64_t next_random_key(tw_trainer *trainer)
-{
-    uint64_t key = tw_hash_combine((uint64_t)trainer->settings->seed, (uint64_t)trainer->updates);
-    if (trainer->request.kind == TW_STEP_TRAIN)
-        return key;
-    return tw_hash_combine(key, trainer->forward_steps++);
-}
-
-tw_status tw_trainer_execute(tw_trainer *trainer, const tw_plan **out_plan)
-{
-    if (trainer->request.kind == TW_STEP_TRAIN)
-        tw_weights_report(&trainer->state.weights);
-    const tw_planned_step *step;
-    TW_TRY(tw_trainer_plan(trainer, &step));
-
-    uint64_t random_key = next_random_key(trainer);
-    tw_scalar learning_rate; /* as room for one element of any type */
-    tw_store_real(step->learning_rate_dtype, &learning_rate, 0, trainer->learning_rate);
-    trainer->inputs[TW_INPUT_RANDOM_KEY] = &random_key;
-    trainer->inputs[TW_INPUT_LEARNING_RATE] = &learning_rate;
-    for (size_t i = 0; i < trainer->request.tensor_count; i++)
-        trainer->inputs[TW_INPUT_FIRST_TENSOR + i] = trainer->request.tensors[i].data;
-
-    bool is_first_run = !step->plan->loaded;
-    tw_status status = tw_plan_run(step->plan, trainer->inputs);
-    if (is_first_run)
-        tw_weights_evict_originals(&trainer->state.weights);
-    *out_plan = step->plan;
-    return status;
-}
-
 tw_status tw_trainer_prepare(tw_trainer *trainer, const tw_batch *batch)
 {
     TW_REQUIRE(trainer);
-    size_t loss_output;
-    TW_TRY(tw_loss_find_output(trainer->model, trainer->settings->loss, &loss_output));
     tw_weights_report(&trainer->state.weights);
 
+    tw_step_kind kind = tw_trainer_training_kind(trainer);
     bool guessed = false;
-    TW_TRY(batch ? tw_trainer_request(trainer, TW_STEP_TRAIN, batch)
-                 : tw_trainer_request_declared(trainer, TW_STEP_TRAIN, 1, &guessed));
+    TW_TRY(batch ? tw_trainer_request(trainer, kind, batch)
+                 : tw_trainer_request_declared(trainer, kind, 1, &guessed));
     if (guessed)
         return NULL;
 
-    const tw_planned_step *step;
+    tw_planned_step *step;
     tw_status status = tw_trainer_plan(trainer, &step);
     if (batch || tw_status_code(status) == TW_UNSUPPORTED ||
         tw_status_code(status) == TW_OUT_OF_MEMORY)
@@ -204,77 +144,12 @@ tw_status tw_trainer_prepare(tw_trainer *trainer, const tw_batch *batch)
     return NULL;
 }
 
-static double read_result(const tw_plan *plan, size_t position)
-{
-    const tw_tensor *result = &plan->results.items[position];
-    return tw_load_real(result->dtype, result->data, 0);
-}
-
-/* An update without examples would still move the weights, by momentum and decay. */
-static tw_status require_examples(const tw_step_request *request)
-{
-    const tw_tensor *first = request->tensors;
-    if (request->tensor_count == 0 || first->shape.rank == 0 || first->shape.dims[0] > 0)
-        return NULL;
-    return tw_fail(TW_INVALID_DATA, "the batch has no examples: '%s' has the shape %s", first->name,
-                   tw_shape_format(first->shape).text);
-}
-
-tw_status tw_trainer_step(tw_trainer *trainer, const tw_batch *batch, double *out_loss)
-{
-    TW_REQUIRE(trainer);
-    TW_REQUIRE(batch);
-    const tw_plan *plan;
-    TW_TRY(tw_trainer_request(trainer, TW_STEP_TRAIN, batch));
-    TW_TRY(require_examples(&trainer->request));
-    TW_TRY(tw_trainer_execute(trainer, &plan));
-
-    double loss = read_result(plan, TW_RESULT_LOSS);
-    if (out_loss)
-        *out_loss = loss;
-    for (size_t i = 0; i < tw_batch_count(trainer->gradient_norms); i++)
-        trainer->norm_values[i] = read_result(plan, TW_RESULT_FIRST_NORM + i);
-    if (!isfinite(loss))
-        return tw_fail(
-            TW_INVALID_DATA,
-            "the loss is %s, so the weights were left as they were; look for such values "
-            "in the data, or lower the learning rate",
-            isnan(loss) ? "NaN" : "infinite");
-    trainer->updates++;
-    trainer->forward_steps = 0;
-    return NULL;
-}
-
-const tw_batch *tw_trainer_gradient_norms(const tw_trainer *trainer)
-{
-    return trainer ? trainer->gradient_norms : NULL;
-}
-
 tw_status tw_trainer_set_learning_rate(tw_trainer *trainer, double rate)
 {
     TW_REQUIRE(trainer);
     if (!isfinite(rate) || rate < 0)
         return tw_fail(TW_INVALID_ARGUMENT, "the learning rate is %g, expected 0 or more", rate);
-    trainer->learning_rate = rate;
-    return NULL;
-}
-
-tw_status tw_trainer_run(tw_trainer *trainer, const tw_batch *inputs, const tw_batch **out_outputs)
-{
-    TW_REQUIRE(out_outputs);
-    *out_outputs = NULL;
-    TW_REQUIRE(trainer);
-    TW_REQUIRE(inputs);
-    const tw_plan *plan;
-    TW_TRY(tw_trainer_request(trainer, TW_STEP_RUN, inputs));
-    TW_TRY(tw_trainer_execute(trainer, &plan));
-
-    for (size_t i = 0; i < trainer->model->outputs.count; i++) {
-        const tw_tensor *result = &plan->results.items[i];
-        TW_TRY(tw_batch_set(trainer->outputs, trainer->model->outputs.items[i].name, result->dtype,
-                            result->shape.rank, result->shape.dims, result->data));
-    }
-    *out_outputs = trainer->outputs;
+    trainer->counters.learning_rate = rate;
     return NULL;
 }
 

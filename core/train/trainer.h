@@ -2,7 +2,27 @@
 #ifndef TW_TRAIN_TRAINER_H
 #define TW_TRAIN_TRAINER_H
 
+#include "core/train/loss_scale.h"
 #include "core/train/step_cache.h"
+
+/* With the weights and their optimizer state, all that training has changed between two updates. */
+typedef struct tw_counters {
+    int64_t updates;
+    int64_t attempts; /* updates and skipped ones; decides the data's position and random keys */
+    int64_t skips_in_a_row;
+    double learning_rate; /* the option's, or the caller's in its place */
+    tw_loss_scale loss_scale;
+} tw_counters;
+
+/* The micro-batches since the last update. */
+typedef struct tw_window_state {
+    int64_t micro_batches, examples;
+    bool has_gradients; /* from them, or from the caller */
+    double *terms;      /* each loss term so far, unweighted */
+
+    int64_t announced_examples; /* 0 unless the caller has announced the window */
+    TW_VECTOR(double) announced_counts;
+} tw_window_state;
 
 struct tw_trainer {
     tw_arena arena;
@@ -13,43 +33,78 @@ struct tw_trainer {
     tw_training_state state;
     tw_step_cache steps;
 
-    int64_t updates;        /* the host's copy of state.update_count */
-    uint64_t forward_steps; /* since the last update */
-    double learning_rate;
+    tw_counters counters;
+    tw_window_state window;
+    int64_t total_updates;  /* for the schedule; TW_NO_INTEGER while it is not known */
+    uint64_t forward_steps; /* since the last attempt at an update */
     bool reported_fallback;
     bool started_log;
 
-    tw_step_request request; /* the latest, with room for the model's inputs and a label */
-    const void **inputs;     /* its data, in the order of the step's inputs */
-    tw_batch *outputs;
+    /* The latest step's request and scalars. */
+    tw_step_request request;
+    struct {
+        uint64_t random_key;
+        int64_t update_number;
+        bool window_open;
+        void *controls;
+        double *rates;
+    } scalars;
+
+    /* What calls hand out. */
+    tw_batch *outputs, *input_gradients;
     tw_metrics metrics;
-    tw_batch *gradient_norms; /* NULL without the option */
-    double *norm_values;      /* which that batch points to */
+    tw_progress last_update;
+    tw_batch *details;
+    double *detail_values; /* which that batch points to */
 };
 
 /* Like tw_trainer_create, but accepts a model that has unsupported nodes. */
 TW_MUST_USE tw_status tw_trainer_open(tw_model *model, const tw_options *options,
                                       tw_trainer **out_trainer);
 
+/* ---- request.c. A step is requested, planned and run, in this order. ---- */
+
 /* The size of axis 0 that the model's inputs demand, or TW_FREE. */
 int64_t tw_trainer_fixed_batch_size(const tw_trainer *trainer);
 /* The batch size to train or evaluate with. Fails if the options and the model disagree. */
 TW_MUST_USE tw_status tw_trainer_batch_size(const tw_trainer *trainer, tw_step_kind kind,
                                             int64_t *out_size);
+/* The kind of step that tw_trainer_step takes next. */
+tw_step_kind tw_trainer_training_kind(const tw_trainer *trainer);
 
-/* A step is requested, planned and run, in this order. */
-
-/* Checks a batch against the model's inputs, and makes it the latest request. */
+/* Checks a batch against the model's inputs and the labels, and makes it the latest request. A run
+ * wants every output. An update takes no batch. */
 TW_MUST_USE tw_status tw_trainer_request(tw_trainer *trainer, tw_step_kind kind,
                                          const tw_batch *batch);
+/* The same for a run or a split step that wants the named outputs, or all for NULL. The batch may
+ * lack inputs that they do not need. A split step has the loss if nothing is lacking for that. */
+TW_MUST_USE tw_status tw_trainer_request_outputs(tw_trainer *trainer, tw_step_kind kind,
+                                                 const tw_batch *batch, const char *const *names);
 /* Requests a step without data, for the inputs as the model declares them and the batch size.
  * Other free axes get free_size. Sets *out_guessed if there were any, or if a rank or type is open.
  */
 TW_MUST_USE tw_status tw_trainer_request_declared(tw_trainer *trainer, tw_step_kind kind,
                                                   int64_t free_size, bool *out_guessed);
-/* Finds or makes the plan for the latest request. It lasts until the next call. */
-TW_MUST_USE tw_status tw_trainer_plan(tw_trainer *trainer, const tw_planned_step **out_step);
-/* Plans and runs the latest request. Its results last until the next call. */
-TW_MUST_USE tw_status tw_trainer_execute(tw_trainer *trainer, const tw_plan **out_plan);
+/* The size of axis 0 of a request's first tensor, or 1 if it has none. */
+int64_t tw_request_examples(const tw_step_request *request);
+
+/* ---- execute.c. The steps that these give last until the next is planned. ---- */
+
+/* Finds or makes the plan for the latest request. */
+TW_MUST_USE tw_status tw_trainer_plan(tw_trainer *trainer, tw_planned_step **out_step);
+/* Plans and runs the latest request; only the forward pass of a split step. */
+TW_MUST_USE tw_status tw_trainer_execute(tw_trainer *trainer, tw_planned_step **out_step);
+
+/* One of a step's scalar results. */
+double tw_step_result(const tw_planned_step *step, size_t position);
+
+/* ---- window.c ---- */
+
+/* Makes the batch of details that updates are reported with. */
+TW_MUST_USE tw_status tw_window_set_up(tw_trainer *trainer);
+/* The weighted sum of the window's terms. */
+double tw_window_loss(const tw_trainer *trainer);
+/* Takes note of a micro-batch whose gradients have been accumulated. */
+void tw_window_add(tw_trainer *trainer, const tw_planned_step *step);
 
 #endif

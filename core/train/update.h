@@ -1,23 +1,43 @@
-/* The update segment: the optimizer as nodes of the step. */
+/* The update segment, in which alone a step changes variables. Errors stick to the graph.
+ *
+ * A whole step commits its gradients at once. A micro-batch adds them to the weights' accumulators
+ * and keeps its batch-norm statistics aside, and a step of its own then commits both. The
+ * micro-batches of one update are its window. */
 #ifndef TW_TRAIN_UPDATE_H
 #define TW_TRAIN_UPDATE_H
 
-#include "core/train/options.h"
-#include "core/train/weights.h"
+#include "core/train/optimizer.h"
 
 typedef struct tw_update_request {
-    const tw_settings *settings;
+    const tw_optimizer *optimizer;
     tw_weights *weights;
-    tw_value *loss;
-    tw_value *const *parameters; /* for each weight, as in tw_weight_values */
-    tw_value *const *gradients;  /* likewise; a weight without one stays as it is */
-    tw_value *learning_rate;     /* a scalar */
-    tw_variable *update_count;   /* an i64 scalar */
+    tw_weight_values values;
+
+    /* Scalars, but for the rates. */
+    tw_value *rates;
+    tw_value *update_number;
+    tw_value *loss_scale;  /* by which the backward pass's gradients are too large */
+    tw_value *window_open; /* bool: whether micro-batches have run since the last update */
 } tw_update_request;
 
-/* Appends the update. It and the assignments that the graph has already, such as batch norm's,
- * take effect only if the loss is finite and all of the graph's checks pass. Errors stick to the
- * graph. */
-void tw_append_update(tw_graph *graph, const tw_update_request *request);
+/* The results that a commit adds. */
+typedef enum tw_commit_result {
+    TW_COMMIT_APPLIED, /* bool */
+    TW_COMMIT_NORM,    /* of all gradients, before clipping */
+    /* With the gradient-norms option: a norm for each weight whose role is parameter. */
+    TW_COMMIT_FIRST_NORM,
+} tw_commit_result;
+
+/* gradients has an entry for each weight, and one without a gradient stays as it is. Nothing
+ * changes, batch norm's assignments included, unless the loss and the gradients are finite and the
+ * graph's checks pass. */
+void tw_commit_step(const tw_update_request *request, tw_value *loss, tw_value *const *gradients);
+/* The same for the accumulated gradients, which are cleared either way. */
+void tw_commit_window(const tw_update_request *request, tw_value *loss);
+
+/* Before a micro-batch is lowered: its statistics carry on from the window's earlier ones. */
+void tw_continue_statistics(const tw_update_request *request);
+/* Nothing changes unless the graph's checks pass. */
+void tw_accumulate(const tw_update_request *request, tw_value *const *gradients);
 
 #endif

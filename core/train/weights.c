@@ -18,6 +18,7 @@ static tw_weight create_weight(const tw_initializer *initializer, tw_choice choi
     tw_weight weight = {.initializer = initializer, .choice = choice, .variable = zeros};
     for (size_t state = 0; state < TW_MAX_OPTIMIZER_STATES; state++)
         weight.states[state] = zeros;
+    weight.pending = zeros;
     weight.variable.initial = tensor->data;
     weight.variable.initial_dtype = tensor->dtype;
     return weight;
@@ -39,6 +40,15 @@ tw_status tw_weights_create(tw_model *model, const tw_parameter_options *options
     for (size_t i = 0; i < count; i++)
         out_weights->items[i] =
             create_weight(&parameters->model->initializers.items[i], parameters->choices[i]);
+
+    for (size_t i = 0; i < count; i++) {
+        const tw_weight *weight = &out_weights->items[i];
+        tw_tensor kept = {weight->initializer->tensor.name, weight->variable.dtype,
+                          weight->variable.shape, NULL};
+        if (weight->choice.role == TW_ROLE_PARAMETER &&
+            !TW_APPEND(arena, &out_weights->descriptions, kept))
+            return tw_out_of_memory();
+    }
     return NULL;
 }
 
@@ -46,6 +56,7 @@ void tw_weights_release(tw_weights *weights)
 {
     for (size_t i = 0; i < weights->count; i++) {
         tw_variable_release(&weights->items[i].variable);
+        tw_variable_release(&weights->items[i].pending);
         for (size_t state = 0; state < TW_MAX_OPTIMIZER_STATES; state++)
             tw_variable_release(&weights->items[i].states[state]);
     }
@@ -58,6 +69,14 @@ void tw_weights_report(tw_weights *weights)
     for (size_t i = 0; i < remarks->count && !weights->reported; i++)
         tw_log(weights->model->context, remarks->items[i].level, "%s", remarks->items[i].message);
     weights->reported = true;
+}
+
+size_t tw_weights_trained_count(const tw_weights *weights)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < weights->count; i++)
+        count += weights->items[i].has_gradient;
+    return count;
 }
 
 /* ---- In a graph ---- */
@@ -94,6 +113,7 @@ tw_weight_values tw_weights_declare(tw_weights *weights, tw_graph *graph)
     tw_weight_values values = {
         .initializers = tw_graph_allocate(graph, weights->count, sizeof(tw_value *)),
         .parameters = tw_graph_allocate(graph, weights->count, sizeof(tw_value *)),
+        .pending = tw_graph_allocate(graph, weights->count, sizeof(tw_value *)),
     };
     for (size_t i = 0; i < weights->count && !tw_graph_failed(graph); i++) {
         tw_weight *weight = &weights->items[i];
@@ -126,7 +146,7 @@ void tw_weights_evict_originals(const tw_weights *weights)
 static tw_status read_changed(const tw_weight *weight, tw_arena *arena, const void **out_elements)
 {
     const tw_variable *variable = &weight->variable;
-    if (weight->choice.role == TW_ROLE_CONSTANT || !variable->memory)
+    if (weight->choice.role == TW_ROLE_CONSTANT || !tw_variable_may_have_changed(variable))
         return NULL;
     void *elements = tw_arena_allocate(arena, tw_variable_bytes(variable), 1);
     if (!elements)

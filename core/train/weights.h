@@ -14,6 +14,8 @@ typedef struct tw_weight {
     tw_variable variable;
     /* These take no memory until an update uses them. */
     tw_variable states[TW_MAX_OPTIMIZER_STATES];
+    /* What micro-batches leave for their update: a parameter's gradient, or a statistic's value. */
+    tw_variable pending;
     bool has_gradient; /* in some step that has been built */
 } tw_weight;
 
@@ -22,6 +24,7 @@ typedef struct tw_weights {
     tw_parameters parameters;
     tw_weight *items; /* for each of model->initializers */
     size_t count;
+    TW_VECTOR(tw_tensor) descriptions; /* of those whose role is parameter, as they are kept */
     bool reported;
 } tw_weights;
 
@@ -36,10 +39,13 @@ void tw_weights_release(tw_weights *weights);
  */
 void tw_weights_report(tw_weights *weights);
 
+size_t tw_weights_trained_count(const tw_weights *weights);
+
 /* The weights in one graph. Each array has an entry for each weight. */
 typedef struct tw_weight_values {
     tw_value **initializers; /* as the model's nodes read them; NULL for an unsupported type */
     tw_value **parameters;   /* the variable to differentiate and update, or NULL */
+    tw_value **pending;      /* room for the pending copies of statistics */
 } tw_weight_values;
 
 /* Errors stick to the graph. */

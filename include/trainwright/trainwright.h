@@ -186,6 +186,7 @@ typedef struct tw_metrics {
 typedef enum tw_event {
     TW_EVENT_UPDATE = 0,    /* the weights were updated */
     TW_EVENT_EPOCH_END = 1, /* an epoch, or the last part of one, ended and was tested */
+    TW_EVENT_SKIP = 2, /* an update was skipped, because its loss or gradients were not finite */
 } tw_event;
 
 typedef struct tw_progress {
@@ -197,6 +198,9 @@ typedef struct tw_progress {
     double learning_rate;
     double seconds;         /* wall time of the update, or of the epoch without its test */
     const tw_metrics *test; /* at an epoch's end if there is test data, otherwise NULL */
+    /* Of an update or a skip, f64 scalars under the names of the CSV log's further columns, such as
+     * "gradient_norm"; otherwise NULL. */
+    const tw_batch *details;
 } tw_progress;
 
 /* Returns false to stop. */
@@ -213,16 +217,60 @@ TW_EXPORT void tw_trainer_destroy(tw_trainer *trainer);
  * that the model declares, if it declares them. Calling it is optional. */
 TW_EXPORT TW_MUST_USE tw_status tw_trainer_prepare(tw_trainer *trainer, const tw_batch *batch);
 
-/* One update. The batch holds the model's inputs, and "label" if a loss is attached. The first
- * batch of each shape is planned; later ones allocate nothing. Bad data, or a loss that is not
- * finite, is TW_INVALID_DATA and leaves the weights as they were. out_loss may be NULL. */
+/* One update, or with gradient-accumulation-steps one of its batches. The batch holds the model's
+ * inputs, and the labels of any attached loss. The first batch of each shape is planned; later ones
+ * allocate nothing. Bad data is TW_INVALID_DATA and changes nothing. An update whose loss or
+ * gradients are not finite is skipped. out_loss, the batch's own, may be NULL. */
 TW_EXPORT TW_MUST_USE tw_status tw_trainer_step(tw_trainer *trainer, const tw_batch *batch,
                                                 double *out_loss);
-/* With the gradient-norms option, the L2 norm of each parameter's gradient in the latest step, as
- * f64 scalars by name. They belong to the trainer. NULL without the option. */
-TW_EXPORT const tw_batch *tw_trainer_gradient_norms(const tw_trainer *trainer);
+/* The latest update or skip, without its time and place in the epochs. NULL before the first. It
+ * belongs to the trainer and lasts until the next. */
+TW_EXPORT const tw_progress *tw_trainer_last_update(const tw_trainer *trainer);
 /* Applies from the next update on, and plans nothing anew. */
 TW_EXPORT TW_MUST_USE tw_status tw_trainer_set_learning_rate(tw_trainer *trainer, double rate);
+
+/* The batches of an update count equally, unless all of them are announced before the first is
+ * trained on. Then the update equals that of one large batch, whatever their sizes and label
+ * counts. Announcing runs only what counts the labels. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_announce(tw_trainer *trainer, const tw_batch *batch);
+/* The same from totals over the update: its examples, and the labels (or the sum of their class
+ * weights) of each mean cross-entropy, in the order of the terms and of the model's nodes. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_announce_counts(tw_trainer *trainer, int64_t examples,
+                                                           const double *counts, size_t count);
+
+/* A forward pass in training mode. names, which ends with NULL, chooses the outputs to give and to
+ * take gradients for; NULL chooses all. If there is a loss and the batch has every input and label,
+ * *out_loss is the loss, and otherwise NaN. The outputs belong to the trainer and last until its
+ * next forward pass or run. Both out_ parameters may be NULL. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_forward(tw_trainer *trainer, const tw_batch *batch,
+                                                   const char *const *names,
+                                                   const tw_batch **out_outputs, double *out_loss);
+/* Adds the gradients of the latest forward pass to the parameters'. Runs and evaluations may come
+ * between the two. With NULL, the loss is differentiated; otherwise output_gradients alone are, by
+ * the outputs' names, and those left out are zero. out_input_gradients needs the input-gradients
+ * option and may be NULL; they last until the trainer's next call. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_backward(tw_trainer *trainer,
+                                                    const tw_batch *output_gradients,
+                                                    const tw_batch **out_input_gradients);
+/* Updates with the gradients so far, and clears them. It also ends a short run of accumulation. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_update(tw_trainer *trainer);
+/* Forgets the gradients, statistics and announcements since the last update. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_clear_gradients(tw_trainer *trainer);
+
+typedef enum tw_quantity {
+    TW_WEIGHTS = 0,
+    TW_GRADIENTS = 1, /* accumulated since the last update, unscaled and not yet clipped */
+} tw_quantity;
+
+/* Descriptions of the parameters that are not frozen, in the model's order, with the types that
+ * they are kept in. NULL past the end. */
+TW_EXPORT const tw_tensor *tw_trainer_parameter(const tw_trainer *trainer, size_t index);
+/* These copy one tensor by its initializer's name, or for NULL all of the above, end to end. Frozen
+ * weights and running statistics can be named too. bytes must be the exact size. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_get(tw_trainer *trainer, tw_quantity quantity,
+                                               const char *name, void *buffer, size_t bytes);
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_set(tw_trainer *trainer, tw_quantity quantity,
+                                               const char *name, const void *buffer, size_t bytes);
 
 /* Trains for the epochs or steps in the options, counted from the trainer's first update. Tests
  * after each epoch, and writes the files that log-csv and save-model name, having checked first
@@ -241,7 +289,12 @@ TW_EXPORT TW_MUST_USE tw_status tw_trainer_evaluate(tw_trainer *trainer, const t
  * last until its next call. */
 TW_EXPORT TW_MUST_USE tw_status tw_trainer_run(tw_trainer *trainer, const tw_batch *inputs,
                                                const tw_batch **out_outputs);
-/* The same, with each array of data taken whole as the input of its name. */
+/* The same for the outputs in names, which ends with NULL. Inputs that they do not need, such as
+ * labels, may be left out. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_run_outputs(tw_trainer *trainer, const tw_batch *inputs,
+                                                       const char *const *names,
+                                                       const tw_batch **out_outputs);
+/* Like tw_trainer_run, with each array of data taken whole as the input of its name. */
 TW_EXPORT TW_MUST_USE tw_status tw_trainer_run_dataset(tw_trainer *trainer, const tw_dataset *data,
                                                        const tw_batch **out_outputs);
 
