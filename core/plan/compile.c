@@ -3,31 +3,82 @@
 #include "core/partition/partition.h"
 #include "core/passes/passes.h"
 
+/* What a pass may consult besides its graph. */
+typedef struct pass_setting {
+    const tw_devices *devices;
+    tw_compile_options options;
+} pass_setting;
+
+/* A pass that the options turn off leaves *out_graph NULL. */
+typedef struct pass {
+    const char *name;
+    tw_status (*run)(const tw_graph *graph, const pass_setting *setting, tw_graph **out_graph);
+} pass;
+
+static tw_status drop_dead_code(const tw_graph *graph, const pass_setting *setting,
+                                tw_graph **out_graph)
+{
+    (void)setting;
+    return tw_drop_dead_code(graph, out_graph);
+}
+
+static tw_status merge_duplicates(const tw_graph *graph, const pass_setting *setting,
+                                  tw_graph **out_graph)
+{
+    (void)setting;
+    return tw_merge_duplicates(graph, out_graph);
+}
+
+static tw_status partition(const tw_graph *graph, const pass_setting *setting, tw_graph **out_graph)
+{
+    return tw_partition(graph, setting->devices, out_graph);
+}
+
+static tw_status fuse(const tw_graph *graph, const pass_setting *setting, tw_graph **out_graph)
+{
+    if (setting->options.unfused)
+        return NULL;
+    return tw_fuse_elementwise(graph, setting->devices, out_graph);
+}
+
+static const pass passes[] = {
+    {"dead-code", drop_dead_code},
+    {"duplicates", merge_duplicates},
+    {"partition", partition},
+    /* Decompositions compute all of a composite's outputs, needed or not. */
+    {"dead-parts", drop_dead_code},
+    /* A gradient's decomposition builds again what it needs of the forward one's. */
+    {"duplicate-parts", merge_duplicates},
+    {"fuse", fuse},
+};
+
+#define PASS_COUNT (sizeof passes / sizeof *passes)
+
 tw_status tw_compile(const tw_graph *graph, const tw_devices *devices, tw_compile_options options,
                      tw_compilation *out_compilation)
 {
     *out_compilation = (tw_compilation){.schedule.arena.context = graph->arena.context};
-    tw_graph **after = out_compilation->graphs;
+    tw_schedule *schedule = &out_compilation->schedule;
+    tw_graph **after = tw_arena_allocate(&schedule->arena, PASS_COUNT, sizeof(tw_graph *));
+    if (!after)
+        return tw_out_of_memory();
+    out_compilation->graphs = after;
 
-    TW_TRY(tw_drop_dead_code(graph, &after[0]));
-    TW_TRY(tw_merge_duplicates(after[0], &after[1]));
-    TW_TRY(tw_partition(after[1], devices, &after[2]));
-    /* Decompositions compute all of a composite's outputs, needed or not. */
-    TW_TRY(tw_drop_dead_code(after[2], &after[3]));
-    /* A gradient's decomposition builds again what it needs of the forward one's. */
-    TW_TRY(tw_merge_duplicates(after[3], &after[4]));
-    if (!options.unfused)
-        TW_TRY(tw_fuse_elementwise(after[4], devices, &after[5]));
+    const pass_setting setting = {devices, options};
+    for (size_t i = 0; i < PASS_COUNT; i++) {
+        TW_TRY(passes[i].run(graph, &setting, &after[i]));
+        if (after[i])
+            graph = after[i];
+    }
 
-    const tw_graph *last = options.unfused ? after[4] : after[5];
-    TW_TRY(tw_schedule_build(&out_compilation->schedule, last, devices));
-    tw_schedule_reuse(&out_compilation->schedule);
+    TW_TRY(tw_schedule_build(schedule, graph, devices));
+    tw_schedule_reuse(schedule);
     return NULL;
 }
 
 void tw_compilation_release(tw_compilation *compilation)
 {
-    tw_arena_release(&compilation->schedule.arena);
-    for (size_t i = 0; i < TW_PASS_COUNT; i++)
+    for (size_t i = 0; compilation->graphs && i < PASS_COUNT; i++)
         tw_graph_destroy(compilation->graphs[i]);
+    tw_arena_release(&compilation->schedule.arena);
 }

@@ -4,8 +4,6 @@
 
 #include "core/plan/schedule.h"
 
-#define TW_PASS_COUNT 6
-
 /* Zeroed, it gives the fastest step. */
 typedef struct tw_compile_options {
     bool unfused;
@@ -14,7 +12,7 @@ typedef struct tw_compile_options {
 
 typedef struct tw_compilation {
     tw_schedule schedule;
-    tw_graph *graphs[TW_PASS_COUNT]; /* after each pass; each borrows from the one before */
+    tw_graph **graphs; /* after each pass that ran; each borrows from the one before */
 } tw_compilation;
 
 /* The result borrows from graph. Release it even after a failure. */
