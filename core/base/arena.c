@@ -32,6 +32,8 @@ void tw_arena_release(tw_arena *arena)
 
 static char *add_block(tw_arena *arena, size_t bytes)
 {
+    if (!arena->context)
+        return NULL;
     struct tw_arena_block *block = tw_allocate(arena->context, 1, sizeof *block + bytes);
     if (!block)
         return NULL;

@@ -4,7 +4,8 @@
 
 #include "core/base/context.h"
 
-/* Start one as {.context = context}. It borrows the context. */
+/* Start one as {.context = context}. It borrows the context. One without a context is always out
+ * of memory. */
 typedef struct tw_arena {
     tw_context *context;
     struct tw_arena_block *blocks;

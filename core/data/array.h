@@ -3,6 +3,7 @@
 #ifndef TW_DATA_ARRAY_H
 #define TW_DATA_ARRAY_H
 
+#include "core/base/arena.h"
 #include "core/base/shape.h"
 #include "core/data/reader.h"
 
@@ -12,6 +13,14 @@ typedef struct tw_array {
     tw_dtype dtype;
     tw_shape shape;
     tw_bytes elements; /* may be unaligned */
+
+    /* Set in place of elements where the examples do not lie end to end. Gives the elements of one,
+     * which may be unaligned and may lie in scratch. */
+    tw_status (*find_example)(const struct tw_array *array, int64_t example, tw_arena *scratch,
+                              const void **out_elements);
+    const void *index; /* for find_example */
+
+    bool is_token_file; /* then these are its bytes, which have yet to be cut into examples */
 } tw_array;
 
 /* How a file stores an array. */

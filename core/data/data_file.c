@@ -1,8 +1,13 @@
 #include "core/data/data_file.h"
 
+#include "core/data/csv.h"
 #include "core/data/gzip.h"
+#include "core/data/record_folder.h"
+#include "core/data/safetensors.h"
+#include "core/data/tokens.h"
 
-static const tw_data_format *const formats[] = {&tw_npy_format, &tw_npz_format, &tw_idx_format};
+static const tw_data_format *const formats[] = {&tw_npy_format, &tw_npz_format,
+                                                &tw_safetensors_format, &tw_idx_format};
 
 tw_status tw_data_file_add_array(tw_data_file *file, const char *name, tw_array **out_array)
 {
@@ -70,10 +75,16 @@ static tw_status read_arrays(tw_data_file *file)
 {
     if (file->mapping.size == 0)
         return tw_fail(TW_INVALID_DATA, "the file is empty");
+    if (!file->given_name && tw_is_token_path(file->path))
+        return tw_tokens_read(file);
     const tw_data_format *format;
     TW_TRY(find_format(file, &format));
+    file->is_csv = !format && tw_csv_has_extension(file->path);
+    if (file->is_csv)
+        return NULL;
     if (!format)
-        return tw_fail(TW_INVALID_DATA, "unknown format; expected a .npy, .npz or IDX file");
+        return tw_fail(TW_INVALID_DATA, "unknown format; expected a .npy, .npz, safetensors or IDX "
+                                        "file, or a table whose name ends in .csv");
     TW_TRY(check_naming(file, format));
 
     tw_reader reader;
@@ -89,6 +100,8 @@ static tw_status load(tw_data_file *file, const char *given_name, const char *pa
     file->given_name = given_name ? tw_arena_copy_text(&file->arena, given_name) : NULL;
     if (!file->path || (given_name && !file->given_name))
         return tw_out_of_memory();
+    if (tw_record_folder_recognize(path))
+        return tw_record_folder_read(file);
     TW_TRY(tw_mapping_open(path, &file->mapping));
     return tw_annotate(read_arrays(file), "%s", path);
 }
@@ -117,6 +130,8 @@ void tw_data_file_close(tw_data_file *file)
     tw_context *context = file->arena.context;
     for (size_t i = 0; i < file->arrays.count; i++)
         tw_free(context, file->arrays.items[i]->elements.owned);
+    for (size_t i = 0; i < file->members.count; i++)
+        tw_mapping_close(&file->members.items[i]);
     tw_mapping_close(&file->mapping);
     tw_arena_release(&file->arena);
     tw_free(context, file);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "core/data/convert.h"
+#include "core/data/csv_feeds.h"
 #include "core/data/dataset.h"
 #include "core/data/fit.h"
 #include "core/data/match.h"
@@ -10,19 +11,26 @@
 /* A cache line, and the widest vector register. */
 #define BATCH_ALIGNMENT ((size_t)64)
 
+typedef struct buffer {
+    void *memory;
+    unsigned char *start; /* the aligned part of memory */
+    size_t capacity;      /* from there, in bytes */
+} buffer;
+
 /* One feed, with the array that supplies it and the memory for its part of a batch. */
 typedef struct column {
     const tw_array *array;
     tw_shape shape; /* of the whole array, after fitting */
     tw_conversion conversion;
+    tw_arena scratch; /* for the latest example, if its array has to decode it */
     int64_t example_count, elements_per_example;
-    void *memory;
-    unsigned char *buffer; /* the aligned part of memory */
-    size_t capacity;       /* of buffer, in bytes */
+    buffer current, spare;
 } column;
 
 struct tw_loader {
     tw_arena arena;
+    tw_dataset *dataset;
+    tw_csv_table *csv;
     column *columns;
     size_t column_count;
     tw_batch *batch;
@@ -30,12 +38,43 @@ struct tw_loader {
 
 typedef tw_status (*fit_function)(tw_shape array, tw_shape description, tw_fit *out_fit);
 
+/* The elements last until scratch is used again. */
+static tw_status find_example(const column *self, int64_t example, tw_arena *scratch,
+                              const void **out_elements)
+{
+    const tw_array *array = self->array;
+    if (array->find_example) {
+        tw_arena_release(scratch);
+        return array->find_example(array, example, scratch, out_elements);
+    }
+    size_t offset = (size_t)(example * self->elements_per_example) * tw_dtype_size(array->dtype);
+    *out_elements = array->elements.start + offset;
+    return NULL;
+}
+
 /* ---- Setting up ---- */
+
+static tw_status check_range(column *self)
+{
+    if (!tw_conversion_narrows(&self->conversion) || self->elements_per_example == 0)
+        return NULL;
+    for (int64_t example = 0; example < self->example_count; example++) {
+        const void *elements;
+        TW_TRY(find_example(self, example, &self->scratch, &elements));
+        TW_TRY(tw_conversion_check_range(&self->conversion, elements, self->elements_per_example,
+                                         example));
+    }
+    return NULL;
+}
 
 static tw_status set_up_column(column *self, tw_arena *arena, const tw_feed *feed,
                                tw_normalization normalization, fit_function fit_shape)
 {
     const tw_array *array = self->array;
+    self->scratch.context = arena->context;
+    /* Examples that are found one by one have to stay on axis 0. */
+    if (array->find_example)
+        fit_shape = tw_fit_examples;
     tw_fit fit;
     TW_TRY(fit_shape(array->shape, feed->description.shape, &fit));
     self->shape = fit.shape;
@@ -48,8 +87,7 @@ static tw_status set_up_column(column *self, tw_arena *arena, const tw_feed *fee
                                      .normalization = normalization,
                                      .channel_count = fit.channel_count};
     TW_TRY(tw_conversion_choose(arena, &request, &self->conversion));
-    return tw_conversion_check_range(&self->conversion, array->elements.start,
-                                     tw_shape_count(fit.shape), self->elements_per_example);
+    return check_range(self);
 }
 
 static tw_status set_up_columns(tw_loader *loader, const tw_dataset *dataset,
@@ -58,7 +96,9 @@ static tw_status set_up_columns(tw_loader *loader, const tw_dataset *dataset,
     tw_arena *arena = &loader->arena;
     tw_normalization normalization;
     TW_TRY(tw_normalization_parse(arena, config->normalize, &normalization));
-    TW_TRY(tw_match_require_arrays(arena, dataset, config));
+    TW_TRY(tw_csv_feeds_read(arena, dataset, config, &loader->csv));
+    if (!loader->csv)
+        TW_TRY(tw_match_require_arrays(arena, dataset, config));
     TW_TRY(tw_batch_create(arena->context, &loader->batch));
     loader->columns = tw_arena_allocate(arena, config->feed_count, sizeof *loader->columns);
     if (!loader->columns)
@@ -68,7 +108,7 @@ static tw_status set_up_columns(tw_loader *loader, const tw_dataset *dataset,
     for (size_t i = 0; i < config->feed_count; i++) {
         const tw_feed *feed = &config->feeds[i];
         column *self = &loader->columns[i];
-        self->array = tw_dataset_find(dataset, feed->description.name);
+        self->array = tw_csv_feeds_find(loader->csv, dataset, feed->description.name);
         TW_TRY(tw_annotate(set_up_column(self, arena, feed, normalization, fit_shape),
                            "%s: array '%s'", self->array->path, self->array->name));
 
@@ -128,7 +168,8 @@ static tw_status create(tw_context *context, const tw_dataset *dataset,
     tw_loader *loader = tw_allocate(context, 1, sizeof *loader);
     if (!loader)
         return tw_out_of_memory();
-    loader->arena.context = context;
+    loader->arena.context = tw_context_retain(context);
+    loader->dataset = tw_dataset_retain(dataset);
 
     tw_status status =
         set_up_columns(loader, dataset, config, is_whole ? tw_fit_whole : tw_fit_examples);
@@ -164,16 +205,26 @@ void tw_loader_destroy(tw_loader *loader)
     if (!loader)
         return;
     tw_context *context = loader->arena.context;
-    for (size_t i = 0; i < loader->column_count; i++)
-        tw_free(context, loader->columns[i].memory);
+    for (size_t i = 0; i < loader->column_count; i++) {
+        tw_free(context, loader->columns[i].current.memory);
+        tw_free(context, loader->columns[i].spare.memory);
+        tw_arena_release(&loader->columns[i].scratch);
+    }
+    tw_dataset_destroy(loader->dataset);
     tw_batch_destroy(loader->batch);
     tw_arena_release(&loader->arena);
     tw_free(context, loader);
+    tw_context_destroy(context);
 }
 
 int64_t tw_loader_example_count(const tw_loader *loader)
 {
-    return loader->column_count > 0 ? loader->columns[0].example_count : 0;
+    return loader && loader->column_count > 0 ? loader->columns[0].example_count : 0;
+}
+
+const tw_csv_table *tw_loader_csv(const tw_loader *loader)
+{
+    return loader->csv;
 }
 
 const char *tw_loader_source(const tw_loader *loader, size_t feed)
@@ -183,7 +234,7 @@ const char *tw_loader_source(const tw_loader *loader, size_t feed)
 
 /* ---- Gathering ---- */
 
-static tw_status reserve(tw_context *context, column *self, size_t bytes)
+static tw_status reserve(tw_context *context, buffer *self, size_t bytes)
 {
     if (self->memory && bytes <= self->capacity)
         return NULL;
@@ -192,7 +243,7 @@ static tw_status reserve(tw_context *context, column *self, size_t bytes)
         return tw_out_of_memory();
     tw_free(context, self->memory);
     self->memory = memory;
-    self->buffer = memory + -(uintptr_t)memory % BATCH_ALIGNMENT;
+    self->start = memory + -(uintptr_t)memory % BATCH_ALIGNMENT;
     self->capacity = bytes;
     return NULL;
 }
@@ -201,36 +252,42 @@ static tw_status reserve(tw_context *context, column *self, size_t bytes)
 static tw_status place_in_batch(tw_loader *loader, column *self, const tw_shape *shape)
 {
     tw_dtype dtype = self->conversion.to;
-    TW_TRY(reserve(loader->arena.context, self, tw_shape_bytes(*shape, dtype)));
+    TW_TRY(reserve(loader->arena.context, &self->current, tw_shape_bytes(*shape, dtype)));
     return tw_batch_set(loader->batch, self->array->name, dtype, shape->rank, shape->dims,
-                        self->buffer);
+                        self->current.start);
 }
 
-static void convert_example(const column *self, int64_t example, int64_t row)
+static tw_status convert_example(const column *self, int64_t example, tw_arena *scratch,
+                                 const buffer *target, int64_t row)
 {
     const tw_conversion *conversion = &self->conversion;
     int64_t count = self->elements_per_example;
-    size_t source_offset = (size_t)(example * count) * tw_dtype_size(conversion->from);
+    const void *source;
+    TW_TRY(find_example(self, example, scratch, &source));
     size_t target_offset = (size_t)(row * count) * tw_dtype_size(conversion->to);
-    conversion->run(conversion, self->array->elements.start + source_offset,
-                    self->buffer + target_offset, count);
+    conversion->run(conversion, source, target->start + target_offset, count);
+    return NULL;
 }
 
-static tw_status gather_column(tw_loader *loader, column *self, const int64_t *examples,
-                               int64_t count)
+static tw_status place_examples(tw_loader *loader, column *self, int64_t count)
 {
     tw_shape shape = self->shape;
     shape.dims[0] = count;
     if (!tw_shape_is_valid(shape))
         return tw_fail(TW_INVALID_ARGUMENT, "cannot gather a batch of %" PRId64 " examples", count);
-    TW_TRY(place_in_batch(loader, self, &shape));
+    return place_in_batch(loader, self, &shape);
+}
 
+static tw_status gather_column(tw_loader *loader, column *self, const int64_t *examples,
+                               int64_t count)
+{
+    TW_TRY(place_examples(loader, self, count));
     for (int64_t row = 0; row < count; row++) {
         if (examples[row] < 0 || examples[row] >= self->example_count)
             return tw_fail(TW_INVALID_ARGUMENT,
                            "cannot gather example %" PRId64 ", expected 0 to %" PRId64,
                            examples[row], self->example_count - 1);
-        convert_example(self, examples[row], row);
+        TW_TRY(convert_example(self, examples[row], &self->scratch, &self->current, row));
     }
     return NULL;
 }
@@ -238,7 +295,11 @@ static tw_status gather_column(tw_loader *loader, column *self, const int64_t *e
 tw_status tw_loader_gather(tw_loader *loader, const int64_t *examples, int64_t count,
                            const tw_batch **out_batch)
 {
+    TW_REQUIRE(out_batch);
     *out_batch = NULL;
+    TW_REQUIRE(loader);
+    if (count > 0)
+        TW_REQUIRE(examples);
     for (size_t i = 0; i < loader->column_count; i++)
         TW_TRY(gather_column(loader, &loader->columns[i], examples, count));
     *out_batch = loader->batch;
@@ -254,6 +315,19 @@ tw_status tw_loader_gather_feed(tw_loader *loader, size_t feed, const int64_t *e
     return NULL;
 }
 
+tw_status tw_loader_gather_some(tw_loader *loader, const bool *wanted, const int64_t *examples,
+                                int64_t count, const tw_batch **out_batch)
+{
+    *out_batch = NULL;
+    for (size_t i = 0; i < loader->column_count; i++) {
+        column *self = &loader->columns[i];
+        TW_TRY(wanted[i] ? gather_column(loader, self, examples, count)
+                         : place_examples(loader, self, count));
+    }
+    *out_batch = loader->batch;
+    return NULL;
+}
+
 tw_status tw_loader_whole(tw_loader *loader, const tw_batch **out_batch)
 {
     *out_batch = NULL;
@@ -264,7 +338,47 @@ tw_status tw_loader_whole(tw_loader *loader, const tw_batch **out_batch)
         if (self->elements_per_example == 0)
             continue;
         for (int64_t example = 0; example < self->example_count; example++)
-            convert_example(self, example, example);
+            TW_TRY(convert_example(self, example, &self->scratch, &self->current, example));
+    }
+    *out_batch = loader->batch;
+    return NULL;
+}
+
+/* ---- The spare buffers ---- */
+
+tw_status tw_loader_reserve_both(tw_loader *loader, int64_t count)
+{
+    for (size_t i = 0; i < loader->column_count; i++) {
+        column *self = &loader->columns[i];
+        TW_TRY(place_examples(loader, self, count));
+        TW_TRY(reserve(loader->arena.context, &self->spare, self->current.capacity));
+    }
+    return NULL;
+}
+
+bool tw_loader_fill_spare(const tw_loader *loader, const int64_t *examples, int64_t count)
+{
+    tw_arena no_memory = {0};
+    tw_status status = NULL;
+    for (size_t i = 0; i < loader->column_count; i++) {
+        const column *self = &loader->columns[i];
+        for (int64_t row = 0; row < count && !status; row++)
+            status = convert_example(self, examples[row], &no_memory, &self->spare, row);
+    }
+    bool is_filled = !status;
+    tw_status_destroy(status);
+    return is_filled;
+}
+
+tw_status tw_loader_take_spare(tw_loader *loader, int64_t count, const tw_batch **out_batch)
+{
+    *out_batch = NULL;
+    for (size_t i = 0; i < loader->column_count; i++) {
+        column *self = &loader->columns[i];
+        buffer filled = self->spare;
+        self->spare = self->current;
+        self->current = filled;
+        TW_TRY(place_examples(loader, self, count));
     }
     *out_batch = loader->batch;
     return NULL;

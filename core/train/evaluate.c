@@ -11,13 +11,22 @@ typedef struct totals {
     TW_VECTOR(double) tallies;
 } totals;
 
+/* Plans may differ in how many counted parts they find. */
+static tw_status make_room(totals *sums, size_t count)
+{
+    while (sums->tallies.count < count || sums->tallies.count < TW_TALLY_FIRST_COUNTED)
+        if (!TW_APPEND(&sums->arena, &sums->tallies, 0))
+            return tw_out_of_memory();
+    return NULL;
+}
+
 /* share is the part of the batch's tallies that its examples account for. */
 static tw_status add_batch(totals *sums, const tw_planned_step *step, int64_t examples,
                            double share)
 {
-    for (size_t i = 0; i < step->plan->results.count - step->plan->checks.count; i++) {
-        if (i == sums->tallies.count && !TW_APPEND(&sums->arena, &sums->tallies, 0))
-            return tw_out_of_memory();
+    size_t count = step->plan->results.count - step->plan->checks.count;
+    TW_TRY(make_room(sums, count));
+    for (size_t i = 0; i < count; i++) {
         double weight = i == TW_TALLY_AVERAGED ? (double)examples : share;
         sums->tallies.items[i] += weight * tw_step_result(step, i);
     }
@@ -40,18 +49,16 @@ static tw_metrics summarize(const totals *sums, const tw_feeder *feeder)
     return metrics;
 }
 
-/* Runs count examples from first on. A fixed batch is filled up with the last of them. */
+/* Runs count examples from first on. */
 static tw_status measure(tw_feeder *feeder, int64_t first, int64_t count, totals *sums)
 {
     tw_trainer *trainer = feeder->trainer;
     bool attached = !tw_objective_has_own_term(&trainer->state.objective);
     int64_t size = feeder->batch_is_fixed ? feeder->batch_size : count;
-    for (int64_t i = 0; i < size; i++)
-        feeder->order[i] = first + (i < count ? i : count - 1);
 
     const tw_batch *batch;
     tw_planned_step *step;
-    TW_TRY(tw_loader_gather(feeder->loader, feeder->order, size, &batch));
+    TW_TRY(tw_feeder_gather_range(feeder, first, count, size, &batch));
     TW_TRY(tw_trainer_request(trainer, TW_STEP_EVALUATE, batch));
     trainer->request.filler_count = attached ? size - count : 0;
     TW_TRY(tw_trainer_execute(trainer, &step));

@@ -1,9 +1,15 @@
 #include "core/train/feeder.h"
 
 #include <inttypes.h>
+#include <string.h>
 
-static tw_status create_loader(const tw_trainer *trainer, tw_step_kind kind, const tw_dataset *data,
-                               tw_loader **out_loader)
+#include "core/train/csv_data.h"
+#include "core/train/token_data.h"
+
+/* ---- Loaders ---- */
+
+static tw_status load_arrays(const tw_trainer *trainer, tw_step_kind kind, const tw_dataset *data,
+                             tw_loader **out_loader)
 {
     const tw_model *model = trainer->model;
     const tw_objective *objective = &trainer->state.objective;
@@ -13,7 +19,8 @@ static tw_status create_loader(const tw_trainer *trainer, tw_step_kind kind, con
     if (!feeds)
         return tw_out_of_memory();
 
-    tw_loader_config config = {feeds, 0, trainer->settings->normalize};
+    tw_loader_config config = {feeds, 0, trainer->settings->normalize,
+                               tw_csv_data_options(trainer)};
     for (size_t i = 0; i < model->inputs.count; i++)
         feeds[config.feed_count++] = (tw_feed){model->inputs.items[i], false};
     for (size_t i = 0; kind != TW_STEP_RUN && i < objective->labels.count; i++)
@@ -25,6 +32,37 @@ static tw_status create_loader(const tw_trainer *trainer, tw_step_kind kind, con
     tw_free(context, feeds);
     return status;
 }
+
+static tw_status create_loader(const tw_trainer *trainer, tw_step_kind kind, const tw_dataset *data,
+                               tw_loader **out_loader)
+{
+    const tw_array *token_file = tw_dataset_token_file(data);
+    if (!token_file)
+        return load_arrays(trainer, kind, data, out_loader);
+    if (kind == TW_STEP_RUN)
+        return tw_fail(TW_INVALID_ARGUMENT,
+                       "%s: a token file can be trained on or evaluated, but not run; give the "
+                       "inputs as arrays",
+                       token_file->path);
+
+    tw_dataset *windows;
+    TW_TRY(tw_token_data_create(trainer, data, &windows));
+    tw_status status = load_arrays(trainer, kind, windows, out_loader);
+    tw_dataset_destroy(windows);
+    return status;
+}
+
+tw_status tw_trainer_create_loader(const tw_trainer *trainer, const tw_dataset *data,
+                                   tw_loader **out_loader)
+{
+    TW_REQUIRE(out_loader);
+    *out_loader = NULL;
+    TW_REQUIRE(trainer);
+    TW_REQUIRE(data);
+    return create_loader(trainer, TW_STEP_TRAIN, data, out_loader);
+}
+
+/* ---- Opening ---- */
 
 static tw_status check_label(const tw_loss_term *term, const tw_tensor *labels, int64_t index,
                              int64_t class_count)
@@ -45,10 +83,15 @@ static tw_status check_label(const tw_loss_term *term, const tw_tensor *labels, 
                    label, class_count - 1, term->ignored_label);
 }
 
-static tw_status check_labels(const tw_feeder *feeder, const tw_loss_term *term,
-                              int64_t class_count)
+static tw_status check_labels(const tw_feeder *feeder, const tw_dataset *data,
+                              const tw_loss_term *term, int64_t class_count)
 {
+    TW_TRY(tw_csv_data_check_classes(feeder, term->kind == TW_LOSS_BCE ? 2 : class_count));
     size_t feed = term->label;
+    const tw_array *token_file = tw_dataset_token_file(data);
+    if (token_file && strcmp(tw_loader_source(feeder->loader, feed), token_file->path) == 0)
+        return tw_token_data_check_classes(feeder->trainer, data, class_count);
+
     for (int64_t example = 0; example < feeder->example_count; example++) {
         const tw_tensor *labels;
         TW_TRY(tw_loader_gather_feed(feeder->loader, feed, &example, 1, &labels));
@@ -63,12 +106,13 @@ static tw_status check_labels(const tw_feeder *feeder, const tw_loss_term *term,
     return NULL;
 }
 
-static tw_status plan_batch(const tw_feeder *feeder, int64_t size, tw_planned_step **out_step)
+static tw_status plan_batch(const tw_feeder *feeder, tw_step_kind kind, int64_t size,
+                            tw_planned_step **out_step)
 {
     tw_trainer *trainer = feeder->trainer;
     const tw_batch *batch;
     TW_TRY(tw_loader_gather(feeder->loader, feeder->order, size, &batch));
-    TW_TRY(tw_trainer_request(trainer, feeder->kind, batch));
+    TW_TRY(tw_trainer_request(trainer, kind, batch));
 
     tw_status status = tw_trainer_plan(trainer, out_step);
     if (tw_status_code(status) == TW_INVALID_DATA && trainer->state.objective.labels.count > 0)
@@ -77,20 +121,48 @@ static tw_status plan_batch(const tw_feeder *feeder, int64_t size, tw_planned_st
     return status;
 }
 
-static tw_status rehearse(const tw_feeder *feeder)
+static tw_status rehearse(const tw_feeder *feeder, const tw_dataset *data)
 {
     tw_planned_step *step;
-    TW_TRY(plan_batch(feeder, feeder->batch_size, &step));
+    TW_TRY(plan_batch(feeder, feeder->kind, feeder->batch_size, &step));
     const tw_objective *objective = &feeder->trainer->state.objective;
     for (size_t i = 0; i < objective->terms.count; i++)
         if (tw_loss_classifies(objective->terms.items[i].kind))
-            TW_TRY(check_labels(feeder, &objective->terms.items[i], step->class_counts[i]));
+            TW_TRY(check_labels(feeder, data, &objective->terms.items[i], step->class_counts[i]));
 
     int64_t left_over = feeder->example_count % feeder->batch_size;
     if (feeder->batch_is_fixed || left_over == 0)
         return NULL;
-    return tw_annotate(plan_batch(feeder, left_over, &step),
+    return tw_annotate(plan_batch(feeder, feeder->kind, left_over, &step),
                        "the last batch, of %" PRId64 " examples", left_over);
+}
+
+/* Finds none if the plan depends on a feed's elements, since another batch's may read others. */
+static tw_status find_counted_feeds(tw_feeder *feeder)
+{
+    tw_planned_step *step;
+    TW_TRY(plan_batch(feeder, TW_STEP_COUNT, feeder->batch_size, &step));
+    size_t feed_count = step->request.tensor_count;
+    for (size_t i = 0; i < feed_count; i++)
+        if (step->request.tensors[i].data)
+            return NULL;
+
+    feeder->counted_feeds = tw_allocate(feeder->trainer->arena.context, feed_count, sizeof(bool));
+    if (!feeder->counted_feeds)
+        return tw_out_of_memory();
+    for (size_t i = 0; i < step->plan->uploads.count; i++) {
+        size_t position = step->plan->uploads.items[i].position;
+        if (position >= TW_INPUT_FIRST_TENSOR && position < TW_INPUT_FIRST_TENSOR + feed_count)
+            feeder->counted_feeds[position - TW_INPUT_FIRST_TENSOR] = true;
+    }
+    return NULL;
+}
+
+/* Without the sequence-length option, only the data tells that this is a language model. */
+static void expect_classes_last(tw_objective *objective)
+{
+    for (size_t i = 0; i < objective->terms.count; i++)
+        objective->terms.items[i].prefers_last_axis = true;
 }
 
 tw_status tw_feeder_open(tw_feeder *feeder, tw_trainer *trainer, tw_step_kind kind,
@@ -100,6 +172,8 @@ tw_status tw_feeder_open(tw_feeder *feeder, tw_trainer *trainer, tw_step_kind ki
     TW_TRY(tw_objective_require(&trainer->state.objective, trainer->model));
     TW_TRY(tw_trainer_batch_size(trainer, kind, &feeder->batch_size));
     TW_TRY(create_loader(trainer, kind, data, &feeder->loader));
+    if (tw_dataset_token_file(data))
+        expect_classes_last(&trainer->state.objective);
 
     feeder->example_count = tw_loader_example_count(feeder->loader);
     feeder->batch_is_fixed = tw_trainer_fixed_batch_size(trainer) != TW_FREE;
@@ -113,15 +187,89 @@ tw_status tw_feeder_open(tw_feeder *feeder, tw_trainer *trainer, tw_step_kind ki
         return tw_out_of_memory();
     for (int64_t i = 0; i < length; i++)
         feeder->order[i] = i % feeder->example_count;
-    return rehearse(feeder);
+    TW_TRY(rehearse(feeder, data));
+
+    if (kind != TW_STEP_EVALUATE && trainer->settings->gradient_accumulation_steps > 1)
+        TW_TRY(find_counted_feeds(feeder));
+    if (feeder->example_count <= feeder->batch_size)
+        return NULL;
+    return tw_prefetcher_create(trainer->arena.context, feeder->loader, feeder->batch_size,
+                                &feeder->prefetcher);
 }
 
 void tw_feeder_close(tw_feeder *feeder)
 {
+    if (!feeder->trainer)
+        return;
+    tw_prefetcher_destroy(feeder->prefetcher);
     tw_loader_destroy(feeder->loader);
-    if (feeder->order)
-        tw_free(feeder->trainer->arena.context, feeder->order);
+    tw_free(feeder->trainer->arena.context, feeder->order);
+    tw_free(feeder->trainer->arena.context, feeder->counted_feeds);
 }
+
+/* ---- Batches ---- */
+
+static tw_status gather(const tw_feeder *feeder, const int64_t *examples, int64_t count,
+                        const tw_batch **out_batch)
+{
+    return feeder->prefetcher ? tw_prefetcher_gather(feeder->prefetcher, examples, count, out_batch)
+                              : tw_loader_gather(feeder->loader, examples, count, out_batch);
+}
+
+static int64_t size_of_batch_from(const tw_feeder *feeder, int64_t first)
+{
+    int64_t remaining = feeder->example_count - first;
+    return remaining < feeder->batch_size ? remaining : feeder->batch_size;
+}
+
+/* A short batch may be left out or filled up, where the size is fixed. */
+static bool is_worth_starting(const tw_feeder *feeder, int64_t first)
+{
+    int64_t least = feeder->batch_is_fixed ? feeder->batch_size : 1;
+    return size_of_batch_from(feeder, first) >= least && tw_prefetcher_pays(feeder->prefetcher);
+}
+
+tw_status tw_feeder_gather(tw_feeder *feeder, int64_t number, const tw_batch **out_batch)
+{
+    int64_t first = number * feeder->batch_size;
+    TW_TRY(gather(feeder, feeder->order + first, size_of_batch_from(feeder, first), out_batch));
+    int64_t next = first + feeder->batch_size;
+    if (is_worth_starting(feeder, next))
+        tw_prefetcher_start(feeder->prefetcher, feeder->order + next,
+                            size_of_batch_from(feeder, next));
+    return NULL;
+}
+
+tw_status tw_feeder_gather_counted(tw_feeder *feeder, int64_t number, const tw_batch **out_batch)
+{
+    int64_t first = number * feeder->batch_size;
+    int64_t size = size_of_batch_from(feeder, first);
+    const int64_t *examples = feeder->order + first;
+    if (!feeder->counted_feeds || size != feeder->batch_size)
+        return tw_loader_gather(feeder->loader, examples, size, out_batch);
+    return tw_loader_gather_some(feeder->loader, feeder->counted_feeds, examples, size, out_batch);
+}
+
+static const int64_t *list_range(tw_feeder *feeder, int64_t first, int64_t count, int64_t size)
+{
+    for (int64_t i = 0; i < size; i++)
+        feeder->order[i] = first + (i < count ? i : count - 1);
+    return feeder->order;
+}
+
+tw_status tw_feeder_gather_range(tw_feeder *feeder, int64_t first, int64_t count, int64_t size,
+                                 const tw_batch **out_batch)
+{
+    TW_TRY(gather(feeder, list_range(feeder, first, count, size), size, out_batch));
+    int64_t next = first + count;
+    int64_t next_size = size_of_batch_from(feeder, next);
+    if (is_worth_starting(feeder, next))
+        tw_prefetcher_start(feeder->prefetcher, list_range(feeder, next, next_size, next_size),
+                            next_size);
+    return NULL;
+}
+
+/* ---- Running ---- */
 
 tw_status tw_trainer_run_dataset(tw_trainer *trainer, const tw_dataset *data,
                                  const tw_batch **out_outputs)

@@ -1,19 +1,27 @@
 /* The training loop. Where it is in the data follows from the number of attempts at updates
  * alone. */
 #include <inttypes.h>
-#include <time.h>
 
+#include "core/base/clock.h"
 #include "core/base/file.h"
 #include "core/data/dataset.h"
 #include "core/data/shuffle.h"
 #include "core/onnx/write.h"
+#include "core/train/checkpointing.h"
+#include "core/train/csv_data.h"
 #include "core/train/csv_log.h"
+#include "core/train/diagnostics.h"
+#include "core/train/event_log.h"
 #include "core/train/feeder.h"
+#include "core/train/standardize.h"
+#include "core/train/weight_files.h"
 
 typedef struct fit {
     tw_trainer *trainer;
     tw_feeder train, test;
     tw_csv_log log;
+    tw_event_log events;
+    tw_series checkpoints;
     tw_progress_handler handler;
     void *user_data;
 
@@ -21,13 +29,6 @@ typedef struct fit {
     int64_t most_attempts, most_updates; /* INT64_MAX where the options set no limit */
     bool stopped;
 } fit;
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
 
 static int64_t divide_up(int64_t a, int64_t b)
 {
@@ -56,14 +57,12 @@ static tw_status check_outputs(const tw_trainer *trainer)
 
 static tw_status check_spares_data(const tw_settings *settings, const tw_dataset *data)
 {
-    const tw_array *array;
-    for (size_t i = 0; data && (array = tw_dataset_at(data, i)); i++) {
-        bool is_model = settings->save_model && tw_same_file(settings->save_model, array->path);
-        if (is_model || (settings->log_csv && tw_same_file(settings->log_csv, array->path)))
-            return tw_fail(TW_INVALID_ARGUMENT, "%s: %s holds data; choose another path",
-                           is_model ? "save-model" : "log-csv", array->path);
-    }
-    return NULL;
+    bool is_model = tw_dataset_has_source(data, settings->save_model);
+    if (!is_model && !tw_dataset_has_source(data, settings->log_csv))
+        return NULL;
+    return tw_fail(TW_INVALID_ARGUMENT, "%s: %s holds data; choose another path",
+                   is_model ? "save-model" : "log-csv",
+                   is_model ? settings->save_model : settings->log_csv);
 }
 
 static tw_status count_steps(fit *run)
@@ -107,20 +106,13 @@ static bool goes_on(const fit *run)
 
 static void report(fit *run, const tw_progress *progress)
 {
+    tw_event_log_write(&run->events, progress);
     if (run->handler && !run->handler(run->user_data, progress))
         run->stopped = true;
 }
 
-static tw_status gather(const fit *run, int64_t number, const tw_batch **out_batch)
-{
-    const tw_feeder *data = &run->train;
-    int64_t first = number * data->batch_size;
-    return tw_loader_gather(data->loader, data->order + first,
-                            smaller(data->batch_size, data->example_count - first), out_batch);
-}
-
 /* Takes the epoch's next batches through to an update. */
-static tw_status train_window(const fit *run)
+static tw_status train_window(fit *run)
 {
     tw_trainer *trainer = run->trainer;
     int64_t length = trainer->settings->gradient_accumulation_steps;
@@ -129,28 +121,37 @@ static tw_status train_window(const fit *run)
 
     const tw_batch *batch;
     for (int64_t number = first; length > 1 && number < end; number++) {
-        TW_TRY(gather(run, number, &batch));
+        TW_TRY(tw_feeder_gather_counted(&run->train, number, &batch));
         TW_TRY(tw_trainer_announce(trainer, batch));
     }
     for (int64_t number = first; number < end; number++) {
-        TW_TRY(gather(run, number, &batch));
+        TW_TRY(tw_feeder_gather(&run->train, number, &batch));
         TW_TRY(tw_trainer_step(trainer, batch, NULL));
     }
     return end - first < length ? tw_trainer_update(trainer) : NULL;
+}
+
+/* The log goes first, so that it never lacks a row that a checkpoint covers. */
+static tw_status save_checkpoint(fit *run)
+{
+    if (!run->trainer->settings->checkpoint_dir)
+        return NULL;
+    tw_csv_log_sync(&run->log);
+    return tw_checkpointing_save(run->trainer, &run->checkpoints);
 }
 
 /* whole is the epoch so far, with the sum of its examples' losses. */
 static tw_status attempt_update(fit *run, tw_progress *whole)
 {
     tw_trainer *trainer = run->trainer;
-    double start = now();
+    double start = tw_seconds();
     tw_status status = train_window(run);
     if (status)
         return tw_annotate(tw_first_error(status, tw_trainer_clear_gradients(trainer)),
                            "step %" PRId64, trainer->counters.updates + 1);
 
     tw_progress latest = trainer->last_update;
-    latest.seconds = now() - start;
+    latest.seconds = tw_seconds() - start;
     latest.total_steps = whole->total_steps;
     latest.epoch = whole->epoch;
     latest.total_epochs = whole->total_epochs;
@@ -162,6 +163,8 @@ static tw_status attempt_update(fit *run, tw_progress *whole)
         whole->examples += latest.examples;
         whole->loss += latest.loss * (double)latest.examples;
         tw_csv_log_write(&run->log, &latest);
+        if (tw_checkpointing_is_due(trainer))
+            TW_TRY(save_checkpoint(run));
     }
     report(run, &latest);
     return NULL;
@@ -214,24 +217,54 @@ static tw_status train_epochs(fit *run)
     return NULL;
 }
 
+static tw_status start_checkpoints(fit *run)
+{
+    tw_trainer *trainer = run->trainer;
+    trainer->fitted_examples = run->train.example_count;
+    trainer->fitted_batch_size = run->train.batch_size;
+    TW_TRY(tw_checkpointing_start(trainer, &run->checkpoints));
+    if (trainer->was_restored) {
+        TW_TRY(tw_csv_log_resume(&run->log, trainer->details, trainer->counters.updates));
+        trainer->started_log = run->log.append;
+        trainer->was_restored = false;
+    }
+    return NULL;
+}
+
+/* Each is tried even if another fails. */
+static tw_status save_results(fit *run)
+{
+    tw_trainer *trainer = run->trainer;
+    const tw_settings *settings = trainer->settings;
+    tw_status status = save_checkpoint(run);
+    if (settings->save_weights)
+        status = tw_first_error(status, tw_trainer_save_weights(trainer, settings->save_weights));
+    if (settings->save_model)
+        status = tw_first_error(status, tw_trainer_save_model(trainer, settings->save_model));
+    return status;
+}
+
 static tw_status train(fit *run, const tw_dataset *train_data, const tw_dataset *test_data)
 {
     tw_trainer *trainer = run->trainer;
-    if (trainer->window.has_gradients || trainer->window.announced_examples > 0)
-        return tw_fail(TW_INVALID_ARGUMENT,
-                       "an update is under way; finish it, or clear its gradients");
+    TW_TRY(tw_trainer_require_between_updates(trainer));
+    TW_TRY(tw_trainer_check_save_weights(trainer, train_data, test_data));
     TW_TRY(check_outputs(trainer));
+    TW_TRY(tw_diagnostics_check_trace(trainer, train_data, test_data));
     TW_TRY(check_spares_data(trainer->settings, train_data));
     TW_TRY(check_spares_data(trainer->settings, test_data));
+    TW_TRY(tw_event_log_open(&run->events, trainer->arena.context, trainer->settings->tensorboard));
     TW_TRY(tw_feeder_open(&run->train, trainer, tw_trainer_training_kind(trainer), train_data));
+    TW_TRY(tw_csv_data_remember(&run->train));
+    TW_TRY(tw_standardize_measure(trainer, run->train.loader));
     TW_TRY(count_steps(run));
     if (test_data)
         TW_TRY(tw_feeder_open(&run->test, trainer, TW_STEP_EVALUATE, test_data));
 
+    TW_TRY(start_checkpoints(run));
     TW_TRY(train_epochs(run));
-    if (trainer->settings->save_model)
-        TW_TRY(tw_trainer_save_model(trainer, trainer->settings->save_model));
-    return NULL;
+    TW_TRY(save_results(run));
+    return tw_diagnostics_write_trace(trainer);
 }
 
 tw_status tw_trainer_fit(tw_trainer *trainer, const tw_dataset *train_data,
@@ -248,6 +281,8 @@ tw_status tw_trainer_fit(tw_trainer *trainer, const tw_dataset *train_data,
     tw_status status = train(&run, train_data, test_data);
     trainer->started_log |= run.log.file != NULL;
     status = tw_first_error(status, tw_csv_log_close(&run.log));
+    status = tw_first_error(status, tw_event_log_close(&run.events));
+    tw_series_close(&run.checkpoints);
     tw_feeder_close(&run.train);
     tw_feeder_close(&run.test);
 

@@ -81,7 +81,8 @@ static int find_class_axis(const tw_loss_term *term, const tw_value *scores, con
     for (int axis = 1; axis < shape.rank; axis++) {
         fit found =
             named && axis != named ? NO_FIT : judge_fit(label->shape, without_axis(shape, axis));
-        if (found > best_fit) {
+        bool wins_ties = term->prefers_last_axis && axis == shape.rank - 1 && found != NO_FIT;
+        if (found > best_fit || (found == best_fit && wins_ties)) {
             best = axis;
             best_fit = found;
             rival = 0;

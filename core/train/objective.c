@@ -5,6 +5,7 @@
 #include "core/base/number.h"
 #include "core/base/text.h"
 #include "core/train/option_table.h"
+#include "core/train/pairs.h"
 
 #define DEFAULT_LABEL "label"
 #define DEFAULT_IGNORED_LABEL (-100)
@@ -103,16 +104,10 @@ static tw_status set_key(const tw_model *model, const char *key, const char *val
 
 static tw_status parse_term(const tw_model *model, const char *text, tw_arena *arena, draft *target)
 {
-    char *rest = tw_arena_copy_text(arena, text);
-    if (!rest)
-        return tw_out_of_memory();
-    while (rest) {
-        char *value = strsep(&rest, ",");
-        const char *key = strsep(&value, "=");
-        if (!value || !*value)
-            return tw_fail(TW_INVALID_ARGUMENT, "found '%s', expected KEY=VALUE", key);
-        TW_TRY(set_key(model, key, value, target));
-    }
+    tw_pairs pairs;
+    TW_TRY(tw_pairs_split(text, arena, &pairs));
+    for (size_t i = 0; i < pairs.count; i++)
+        TW_TRY(set_key(model, pairs.items[i].key, pairs.items[i].value, target));
     if (target->term.kind == TW_LOSS_IN_GRAPH && (target->label || target->positions))
         return tw_fail(TW_INVALID_ARGUMENT, "a label needs a loss, such as loss=cross-entropy");
     if (!target->term.name)
@@ -208,6 +203,7 @@ tw_status tw_objective_create(const tw_model *model, const tw_settings *settings
                                 .label = TW_NO_TENSOR,
                                 .positions = TW_NO_TENSOR,
                                 .class_axis = settings->class_axis,
+                                .prefers_last_axis = settings->sequence_length != TW_NO_INTEGER,
                                 .ignored_label = DEFAULT_IGNORED_LABEL,
                             }};
     if (texts->count == 0)

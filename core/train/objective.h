@@ -18,7 +18,8 @@ typedef struct tw_loss_term {
     /* Of an attached loss. */
     size_t label;     /* its position among the step's tensors */
     size_t positions; /* likewise, of the places along axis 1 that are labelled; or TW_NO_TENSOR */
-    int64_t class_axis; /* or TW_NO_INTEGER */
+    int64_t class_axis;     /* or TW_NO_INTEGER */
+    bool prefers_last_axis; /* where several could hold the classes, as a language model does */
     int64_t ignored_label;
 } tw_loss_term;
 

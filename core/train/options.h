@@ -9,6 +9,11 @@
 /* An integer that has no default and was left out. */
 #define TW_NO_INTEGER INT64_MIN
 
+typedef enum tw_token_type {
+    TW_TOKENS_U16,
+    TW_TOKENS_U32,
+} tw_token_type;
+
 typedef enum tw_loss_kind {
     TW_LOSS_IN_GRAPH = TW_NO_CHOICE,
     TW_LOSS_CROSS_ENTROPY,
@@ -22,7 +27,25 @@ typedef enum tw_optimizer_kind {
     TW_SGD,
     TW_ADAM,
     TW_ADAMW,
+    TW_LAMB,
 } tw_optimizer_kind;
+
+typedef enum tw_decay_mode {
+    TW_DECAY_BEFORE_UPDATE,
+    TW_DECAY_AFTER_UPDATE,
+} tw_decay_mode;
+
+typedef enum tw_schedule_kind {
+    TW_SCHEDULE_CONSTANT,
+    TW_SCHEDULE_LINEAR,
+    TW_SCHEDULE_COSINE,
+    TW_SCHEDULE_POLY,
+} tw_schedule_kind;
+
+typedef struct tw_parameter_group {
+    const struct tw_settings *settings; /* the general ones, with the group's own in their places */
+    bool has_own_rate;
+} tw_parameter_group;
 
 typedef enum tw_precision {
     TW_PRECISION_F32,
@@ -34,6 +57,10 @@ typedef enum tw_precision {
 typedef struct tw_settings {
     tw_text_list train_data, test_data, input;
     const char *normalize;
+    const char *feature_columns, *label_column;
+    bool standardize;
+    int64_t sequence_length;
+    int token_type; /* a tw_token_type */
 
     int loss; /* a tw_loss_kind */
     int64_t class_axis;
@@ -47,7 +74,17 @@ typedef struct tw_settings {
     double momentum;
     bool nesterov;
     double beta1, beta2, epsilon;
-    double max_grad_norm; /* 0 for no clipping */
+    bool bias_correction;
+    int decay_mode; /* a tw_decay_mode */
+    double min_trust_ratio;
+    double max_trust_ratio; /* 0 for no bound */
+    double max_grad_norm;   /* 0 for no clipping */
+    tw_text_list parameter_group;
+    /* In a snapshot: the default group, and then one for each text of parameter_group. */
+    TW_VECTOR(tw_parameter_group) groups;
+
+    int lr_schedule; /* a tw_schedule_kind */
+    double warmup_ratio, lr_cycles, lr_end, lr_power;
 
     int precision;     /* a tw_precision */
     double loss_scale; /* 0 unless it is static */
@@ -66,7 +103,19 @@ typedef struct tw_settings {
     bool fusion;
     int64_t threads;
 
-    const char *save_model, *log_csv, *output_dir, *config;
+    bool recompute;
+    const char *memory_limit; /* for tw_size_parse */
+
+    bool profile;
+    const char *profile_trace;
+    tw_text_list dump_graph;
+    const char *dump_dir;
+
+    const char *checkpoint_dir, *load_weights, *save_weights;
+    int64_t checkpoint_every, keep_checkpoints;
+    bool resume;
+
+    const char *save_model, *log_csv, *tensorboard, *output_dir, *config;
     bool gradient_norms;
     bool json, quiet;
 } tw_settings;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "core/base/text.h"
+#include "core/train/decoder.h"
 #include "core/train/trainer.h"
 
 enum {
@@ -163,6 +164,18 @@ tw_status tw_trainer_request_outputs(tw_trainer *trainer, tw_step_kind kind, con
     return NULL;
 }
 
+/* An input as the model declares it, with the sizes that the sequence-length option gives. */
+static tw_status describe_input(const tw_trainer *trainer, size_t index, tw_tensor *out_input)
+{
+    const tw_tensor *input = &trainer->model->inputs.items[index];
+    *out_input = *input;
+    if (trainer->settings->sequence_length == TW_NO_INTEGER)
+        return NULL;
+    tw_decoder decoder;
+    TW_TRY(tw_decoder_describe(trainer->model, trainer->settings->sequence_length, &decoder));
+    return tw_decoder_size_input(&decoder, input, out_input);
+}
+
 tw_status tw_trainer_request_declared(tw_trainer *trainer, tw_step_kind kind, int64_t free_size,
                                       bool *out_guessed)
 {
@@ -173,7 +186,8 @@ tw_status tw_trainer_request_declared(tw_trainer *trainer, tw_step_kind kind, in
     const tw_model *model = trainer->model;
     TW_TRY(start_whole_request(trainer, kind));
     for (size_t i = 0; i < model->inputs.count; i++) {
-        tw_tensor tensor = model->inputs.items[i];
+        tw_tensor tensor;
+        TW_TRY(describe_input(trainer, i, &tensor));
         if (tensor.shape.rank == TW_FREE || tensor.dtype == TW_NO_DTYPE) {
             *out_guessed = true;
             tensor = (tw_tensor){tensor.name, TW_F32, TW_SHAPE(TW_FREE, TW_FREE), NULL};

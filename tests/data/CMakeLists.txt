@@ -1,4 +1,5 @@
-foreach(suite data_formats data_sources data_loader data_conversion data_memory)
+foreach(suite data_formats data_records data_sources data_loader data_conversion data_memory)
     tw_add_suite(${suite} files.c)
 endforeach()
+tw_add_suite(prefetcher files.c)
 tw_add_suite(shuffle)

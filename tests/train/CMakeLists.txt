@@ -1,2 +1,6 @@
-tw_add_suite(trainer)
-add_dependencies(test_trainer tw_provider_cpu)
+foreach(name trainer last_loss split accumulation memory)
+    tw_add_suite(${name} calls.c)
+    add_dependencies(test_${name} tw_provider_cpu)
+endforeach()
+tw_add_suite(csv_training)
+tw_add_suite(feeder)
