@@ -26,6 +26,8 @@ typedef struct tw_choice {
     size_t owner;
     bool transposed;
 
+    size_t group; /* of the last group pattern that matches it or a weight tied to it, or else 0 */
+
     /* Whether the file has it as a Constant node, and which node of the model's base that is. */
     bool is_constant_node;
     size_t node_index;
@@ -39,10 +41,16 @@ typedef struct tw_remark {
 
 typedef TW_VECTOR(tw_remark) tw_remarks;
 
+typedef struct tw_group_pattern {
+    const char *pattern;
+    size_t group;
+} tw_group_pattern;
+
 /* The options of these names. */
 typedef struct tw_parameter_options {
     tw_text_list freeze, train, tie, untie, stop_gradient, padding_index;
     int64_t class_count; /* for num-classes; less than 1 keeps the last layer */
+    TW_VECTOR(tw_group_pattern) group_patterns; /* from parameter-group */
 } tw_parameter_options;
 
 typedef struct tw_parameters {

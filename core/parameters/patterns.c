@@ -1,4 +1,4 @@
-/* The options freeze and train. */
+/* The options that take patterns: freeze, train and parameter-group. */
 #include <fnmatch.h>
 #include <string.h>
 
@@ -245,10 +245,34 @@ static void decide(const entry *listed, tw_choice *choice, tw_examples *unnamed)
     }
 }
 
+/* Frozen parameters count as matches, so that freezing does not invalidate a run's groups. */
+static tw_status assign_group(const matcher *self, tw_group_pattern member)
+{
+    size_t first;
+    TW_TRY(match_pattern(self, "parameter-group", member.pattern, &first));
+    tw_choice *choices = self->survey->choices;
+    bool has_parameter = false;
+    for (size_t i = 0; i < self->survey->count; i++) {
+        tw_choice *owner = &choices[choices[i].owner];
+        bool is_parameter = owner->role == TW_ROLE_PARAMETER || owner->role == TW_ROLE_FROZEN;
+        if (is_parameter && is_matched(self, i)) {
+            owner->group = member.group;
+            has_parameter = true;
+        }
+    }
+    if (has_parameter)
+        return NULL;
+    return tw_fail(TW_INVALID_ARGUMENT,
+                   "parameter-group: '%s' matches '%s' but no parameter; inspect shows which "
+                   "initializers are trained",
+                   member.pattern, choices[first].name);
+}
+
 tw_status tw_apply_patterns(tw_survey *survey)
 {
     const tw_parameter_options *options = survey->options;
-    if (options->freeze.count == 0 && options->train.count == 0)
+    if (options->freeze.count == 0 && options->train.count == 0 &&
+        options->group_patterns.count == 0)
         return NULL;
     matcher self = {survey, tw_arena_allocate(survey->arena, survey->count, sizeof(entry))};
     if (!self.entries)
@@ -264,6 +288,8 @@ tw_status tw_apply_patterns(tw_survey *survey)
     tw_examples unnamed = {0};
     for (size_t i = 0; i < survey->count; i++)
         decide(&self.entries[i], &survey->choices[i], &unnamed);
+    for (size_t i = 0; i < options->group_patterns.count; i++)
+        TW_TRY(assign_group(&self, options->group_patterns.items[i]));
     return tw_examples_remark(&unnamed, survey, TW_LOG_NOTICE, "--train also makes parameters of",
                               "; name any that should stay constant in --freeze");
 }

@@ -19,7 +19,7 @@ TW_MUST_USE tw_status tw_find_ties(tw_survey *survey);
 TW_MUST_USE tw_status tw_apply_tie_options(tw_survey *survey);
 /* Tells of the ties, and of what the export has lost. */
 TW_MUST_USE tw_status tw_remark_on_export(tw_survey *survey);
-/* Applies freeze and train. */
+/* Applies freeze and train, and assigns the groups. */
 TW_MUST_USE tw_status tw_apply_patterns(tw_survey *survey);
 /* The result lies in arena. */
 TW_MUST_USE tw_status tw_find_gradient_stops(tw_survey *survey, tw_arena *arena,

@@ -7,15 +7,16 @@
 
 typedef struct tw_optimizer {
     const tw_settings *settings;
+    const tw_weights *weights;
     size_t group_count; /* each group has a rate of its own; the first is the default one */
 } tw_optimizer;
 
-/* Borrows settings, and lies in arena. */
-TW_MUST_USE tw_status tw_optimizer_create(const tw_settings *settings, const tw_weights *weights,
-                                          tw_arena *arena, tw_optimizer *out_optimizer);
+/* Borrows both. The settings are a snapshot's, and the weights were chosen by them. */
+tw_optimizer tw_optimizer_for(const tw_settings *settings, const tw_weights *weights);
 
 /* Gives each group's rate for the next update. base is the learning-rate option or what the caller
- * has put in its place. total_updates may be TW_NO_INTEGER. */
+ * has put in its place, and stands for any group without a rate of its own. The schedule scales
+ * them all. total_updates may be TW_NO_INTEGER. */
 TW_MUST_USE tw_status tw_optimizer_rates(const tw_optimizer *optimizer, double base,
                                          int64_t updates, int64_t total_updates, double *out_rates);
 

@@ -63,17 +63,105 @@ static json_t *decode(reader *file)
     return value;
 }
 
-static tw_status assign_items(tw_option_values *values, const tw_option *option,
-                              const json_t *array)
+/* Moves past the value at the reader, and gives a string's characters, or any other value as the
+ * file spells it. */
+static tw_status read_text(reader *file, json_type *out_type, const char **out_text)
 {
-    for (size_t i = 0; i < json_array_size(array); i++) {
-        const char *item = json_string_value(json_array_get(array, i));
-        if (!item)
-            return tw_fail(TW_INVALID_ARGUMENT, "option '%s': item %zu is not a string",
-                           option->info.name, i + 1);
-        TW_TRY(tw_option_values_assign(values, option, item));
-    }
+    const char *start = file->next;
+    json_t *value = decode(file);
+    if (!value)
+        return tw_out_of_memory();
+    tw_arena *arena = file->values->arena;
+    *out_type = json_typeof(value);
+    *out_text = json_is_string(value)
+                    ? tw_arena_copy_text(arena, json_string_value(value))
+                    : tw_arena_format(arena, "%.*s", (int)(file->next - start), start);
+    json_decref(value);
+    return *out_text ? NULL : tw_out_of_memory();
+}
+
+/* Moves past the opening bracket, if that is the next character. */
+static bool enter(reader *file, char opening)
+{
+    if (*file->next != opening)
+        return false;
+    advance(file, 1);
+    return true;
+}
+
+/* Moves to the next entry of an array or object, or else past its end. */
+static bool has_entry(reader *file)
+{
+    skip_any_of(file, " \t\r\n,");
+    if (*file->next != ']' && *file->next != '}')
+        return true;
+    advance(file, 1);
+    return false;
+}
+
+static tw_status read_key(reader *file, const char **out_key)
+{
+    json_type type;
+    TW_TRY(read_text(file, &type, out_key));
+    skip_any_of(file, " \t\r\n:");
     return NULL;
+}
+
+/* ---- Objects, as another spelling of KEY=VALUE,... ---- */
+
+static tw_status read_pair(reader *file, const char *key, tw_text *pairs)
+{
+    json_type type;
+    const char *value;
+    TW_TRY(read_text(file, &type, &value));
+    if (type == JSON_OBJECT || type == JSON_ARRAY || type == JSON_NULL)
+        return tw_fail(TW_INVALID_ARGUMENT,
+                       "key '%s': found %s, expected a string, a number, true or false", key,
+                       value);
+    if (strpbrk(key, ",=") || strchr(value, ','))
+        return tw_fail(TW_INVALID_ARGUMENT,
+                       "key '%s' with '%s': a key can hold no comma or =, and a value no comma; "
+                       "give several values as an array, and write ? for a comma in a pattern",
+                       key, value);
+    tw_text_append(pairs, "%s%s=%s", pairs->length > 0 ? "," : "", key, value);
+    return NULL;
+}
+
+/* An array repeats its key. */
+static tw_status read_pairs(reader *file, tw_text *pairs)
+{
+    while (has_entry(file)) {
+        const char *key;
+        TW_TRY(read_key(file, &key));
+        if (enter(file, '[')) {
+            while (has_entry(file))
+                TW_TRY(read_pair(file, key, pairs));
+        } else {
+            TW_TRY(read_pair(file, key, pairs));
+        }
+    }
+    return pairs->failed ? tw_out_of_memory() : NULL;
+}
+
+/* ---- Options ---- */
+
+/* number counts from 1. */
+static tw_status read_item(reader *file, const tw_option *option, size_t number)
+{
+    const char *name = option->info.name;
+    if (option->has_pairs && enter(file, '{')) {
+        tw_text pairs = {.arena = file->values->arena};
+        TW_TRY(tw_annotate(read_pairs(file, &pairs), "option '%s': item %zu", name, number));
+        return tw_option_values_assign(file->values, option, tw_text_get(&pairs));
+    }
+
+    json_type type;
+    const char *text;
+    TW_TRY(read_text(file, &type, &text));
+    if (type != JSON_STRING)
+        return tw_fail(TW_INVALID_ARGUMENT, "option '%s': item %zu is not a string%s", name, number,
+                       option->has_pairs ? " or an object" : "");
+    return tw_option_values_assign(file->values, option, text);
 }
 
 static const char *expected_json(tw_option_type type)
@@ -91,41 +179,36 @@ static const char *expected_json(tw_option_type type)
     }
 }
 
-/* source is the value as the file spells it. */
-static tw_status assign_json(tw_option_values *values, const tw_option *option, const json_t *value,
-                             const char *source)
+static tw_status read_single_value(reader *file, const tw_option *option)
 {
-    TW_TRY(tw_option_values_assign(values, option, NULL));
-    if (json_is_null(value))
+    json_type found;
+    const char *text;
+    TW_TRY(read_text(file, &found, &text));
+    if (found == JSON_NULL)
         return NULL;
-    if (json_is_string(value))
-        return tw_option_values_assign(values, option, json_string_value(value));
 
     tw_option_type type = option->info.type;
-    if (type == TW_OPTION_LIST && json_is_array(value))
-        return assign_items(values, option, value);
     bool takes_number = type == TW_OPTION_INTEGER || type == TW_OPTION_REAL;
-    if ((takes_number && json_is_number(value)) ||
-        (type == TW_OPTION_FLAG && json_is_boolean(value)))
-        return tw_option_values_assign(values, option, source);
+    if (found == JSON_STRING || (takes_number && found == JSON_REAL) ||
+        (type == TW_OPTION_FLAG && (found == JSON_TRUE || found == JSON_FALSE)))
+        return tw_option_values_assign(file->values, option, text);
 
-    const char *found = json_is_array(value) ? "an array" : source;
+    if (found == JSON_ARRAY || found == JSON_OBJECT)
+        text = found == JSON_ARRAY ? "an array" : "an object";
     return tw_fail(TW_INVALID_ARGUMENT, "option '%s': found %s, expected %s", option->info.name,
-                   json_is_object(value) ? "an object" : found, expected_json(type));
+                   text, expected_json(type));
 }
 
 static tw_status read_value(reader *file, const tw_option *option)
 {
-    const char *start = file->next;
-    json_t *value = decode(file);
-    if (!value)
-        return tw_out_of_memory();
-    const char *source =
-        tw_arena_format(file->values->arena, "%.*s", (int)(file->next - start), start);
-    tw_status status =
-        source ? assign_json(file->values, option, value, source) : tw_out_of_memory();
-    json_decref(value);
-    return status;
+    TW_TRY(tw_option_values_assign(file->values, option, NULL));
+    if (option->has_pairs && *file->next == '{')
+        return read_item(file, option, 1);
+    if (option->info.type != TW_OPTION_LIST || !enter(file, '['))
+        return read_single_value(file, option);
+    for (size_t number = 1; has_entry(file); number++)
+        TW_TRY(read_item(file, option, number));
+    return NULL;
 }
 
 static tw_status mark_seen(reader *file, const tw_option *option)
@@ -139,18 +222,13 @@ static tw_status mark_seen(reader *file, const tw_option *option)
 
 static tw_status read_member(reader *file)
 {
-    json_t *key = decode(file);
-    if (!key)
-        return tw_out_of_memory();
+    const char *key;
+    TW_TRY(read_key(file, &key));
     const tw_option *option;
-    tw_status lookup = tw_option_lookup(json_string_value(key), &option);
-    json_decref(key);
-    TW_TRY(lookup);
+    TW_TRY(tw_option_lookup(key, &option));
     if (option->offset == offsetof(tw_settings, config))
         return tw_fail(TW_INVALID_ARGUMENT, "a configuration file cannot name another");
     TW_TRY(mark_seen(file, option));
-
-    skip_any_of(file, " \t\r\n:");
     return read_value(file, option);
 }
 
@@ -172,10 +250,9 @@ static tw_status read_object(const char *path, const tw_mapping *mapping, tw_opt
     TW_TRY(check_syntax(&file));
 
     skip_any_of(&file, " \t\r\n{");
-    while (file.next < file.end && *file.next != '}') {
+    while (has_entry(&file)) {
         size_t line = file.line;
         TW_TRY(tw_annotate(read_member(&file), "%s:%zu", path, line));
-        skip_any_of(&file, " \t\r\n,");
     }
     return NULL;
 }

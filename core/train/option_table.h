@@ -7,8 +7,12 @@
 
 typedef struct tw_option {
     tw_option_info info;
-    size_t offset;       /* of its field in tw_settings, whose C type follows from info.type */
-    uint32_t optimizers; /* a bit for each tw_optimizer_kind that it bears on; 0 for all */
+    size_t offset;            /* of its field in tw_settings, whose C type follows from info.type */
+    uint32_t optimizers;      /* a bit for each tw_optimizer_kind that it bears on; 0 for all */
+    uint32_t schedules;       /* likewise for each tw_schedule_kind */
+    const char *lamb_default; /* where it differs from info's */
+    bool per_group;           /* whether a parameter group may have its own value */
+    bool has_pairs;           /* whether its values are of the form KEY=VALUE,... */
     tw_status (*check)(const char *text); /* a further test of a value, or NULL */
 } tw_option;
 

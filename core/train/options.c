@@ -1,6 +1,8 @@
 #include "core/train/options.h"
 
+#include "core/train/groups.h"
 #include "core/train/option_file.h"
+#include "core/train/option_rules.h"
 
 struct tw_options {
     tw_arena arena; /* whose context the options keep alive */
@@ -61,51 +63,27 @@ tw_status tw_options_load(tw_options *options, const char *path)
     return NULL;
 }
 
+/* NULL unless the chosen optimizer has a default of its own. */
+static const char *optimizer_default(const tw_options *options, const tw_option *option)
+{
+    return options->values.settings.optimizer == TW_LAMB ? option->lamb_default : NULL;
+}
+
 const char *tw_options_get(const tw_options *options, const char *name, size_t index)
 {
     const tw_option *option = options && name ? tw_option_named(name) : NULL;
     if (!option)
         return NULL;
     const char *given = tw_option_values_given(&options->values, option, index);
-    return given || index > 0 ? given : option->info.default_value;
+    if (given || index > 0)
+        return given;
+    const char *special = optimizer_default(options, option);
+    return special ? special : option->info.default_value;
 }
 
 const tw_settings *tw_options_settings(const tw_options *options)
 {
     return &options->values.settings;
-}
-
-/* A flag that was switched off asks for nothing, so it suits any optimizer. */
-static bool is_asked_for(const tw_options *options, const tw_option *option)
-{
-    if (option->info.type == TW_OPTION_FLAG)
-        return *(const bool *)((const char *)tw_options_settings(options) + option->offset);
-    return tw_option_values_given(&options->values, option, 0) != NULL;
-}
-
-static tw_status refuse_for_optimizer(const tw_option *option, int optimizer)
-{
-    const char *const *names = tw_option_named("optimizer")->info.choices;
-    const int first_suitable = __builtin_ctz(option->optimizers);
-    return tw_fail(TW_INVALID_ARGUMENT,
-                   "option '%s' has no effect with optimizer %s; leave it out, or choose an "
-                   "optimizer such as %s",
-                   option->info.name, names[optimizer], names[first_suitable]);
-}
-
-static tw_status check_consistency(const tw_options *options)
-{
-    const tw_settings *settings = tw_options_settings(options);
-    const uint32_t chosen = UINT32_C(1) << settings->optimizer;
-    for (size_t i = 0; i < tw_option_count(); i++) {
-        const tw_option *option = &tw_option_table[i];
-        if (option->optimizers && !(option->optimizers & chosen) && is_asked_for(options, option))
-            return refuse_for_optimizer(option, settings->optimizer);
-    }
-    if (settings->nesterov && settings->momentum == 0)
-        return tw_fail(TW_INVALID_ARGUMENT, "option 'nesterov' has no effect without momentum; "
-                                            "leave it out, or set momentum above 0");
-    return NULL;
 }
 
 static tw_status copy_given(const tw_options *source, tw_options *target)
@@ -120,16 +98,30 @@ static tw_status copy_given(const tw_options *source, tw_options *target)
     return NULL;
 }
 
+/* Settles and checks what depends on several options. */
+static tw_status complete(tw_options *options)
+{
+    tw_option_values *values = &options->values;
+    for (size_t i = 0; i < tw_option_count(); i++) {
+        const tw_option *option = &tw_option_table[i];
+        const char *special = optimizer_default(options, option);
+        if (special && !tw_option_values_given(values, option, 0))
+            TW_TRY(tw_option_values_assign(values, option, special));
+    }
+    TW_TRY(tw_check_optimizer_options(values));
+    TW_TRY(tw_check_schedule_options(values));
+    return tw_groups_read(values);
+}
+
 tw_status tw_options_snapshot(tw_context *context, const tw_options *options,
                               tw_options **out_options)
 {
     *out_options = NULL;
-    if (options)
-        TW_TRY(check_consistency(options));
-
     tw_options *snapshot;
     TW_TRY(tw_options_create(context, &snapshot));
     tw_status status = options ? copy_given(options, snapshot) : NULL;
+    if (!status)
+        status = complete(snapshot);
     if (status) {
         tw_options_destroy(snapshot);
         return status;

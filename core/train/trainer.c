@@ -32,8 +32,7 @@ static tw_status create_state(tw_trainer *trainer)
     TW_TRY(create_weights(trainer));
     TW_TRY(
         tw_objective_create(trainer->model, state->settings, &trainer->arena, &state->objective));
-    TW_TRY(
-        tw_optimizer_create(state->settings, &state->weights, &trainer->arena, &state->optimizer));
+    state->optimizer = tw_optimizer_for(state->settings, &state->weights);
     state->real_dtype = real_dtype(&state->weights);
     tw_objective_warn_of_misuse(&state->objective, trainer->model);
     return NULL;

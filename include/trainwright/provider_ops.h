@@ -353,21 +353,25 @@ typedef struct tw_sgd_attributes {
     int64_t nesterov;
 } tw_sgd_attributes;
 
-/* State: the moments m and v. After the decay,
+/* State: the moments m and v. With the decay before or after it, the update is
  *   m = beta1 * m + (1 - beta1) * g;  v = beta2 * v + (1 - beta2) * g * g
  *   w -= rate / (1 - beta1^t) * m / (sqrt(v) / sqrt(1 - beta2^t) + epsilon) */
 #define TW_OP_ADAM "adam"
 
 typedef enum tw_adam_decay {
-    TW_ADAM_DECAY_GRADIENT = 0, /* g += weight_decay * w, as in Adam */
-    TW_ADAM_DECAY_WEIGHTS = 1,  /* w *= 1 - rate * weight_decay, as in AdamW */
+    TW_ADAM_DECAY_GRADIENT = 0, /* before: g += weight_decay * w, as in Adam */
+    TW_ADAM_DECAY_WEIGHTS = 1,  /* before: w *= 1 - rate * weight_decay, as in AdamW */
+    /* After: w *= 1 - rate * weight_decay. Epsilon is added before v's correction, too:
+     *   w -= rate * sqrt(1 - beta2^t) / (1 - beta1^t) * m / (sqrt(v) + epsilon) */
+    TW_ADAM_DECAY_UPDATED_WEIGHTS = 2,
 } tw_adam_decay;
 
 typedef struct tw_adam_attributes {
     double beta1, beta2;
     double epsilon;
     double weight_decay;
-    int64_t decay; /* a tw_adam_decay */
+    int64_t decay;           /* a tw_adam_decay */
+    int64_t bias_correction; /* if 0, both terms 1 - beta^t are taken as 1 */
 } tw_adam_attributes;
 
 /* State: the moments m and v, which change as in Adam. Then, with each parameter's own L2 norms,
@@ -381,7 +385,7 @@ typedef struct tw_lamb_attributes {
     double epsilon; /* greater than 0 */
     double weight_decay;
     double ratio_min, ratio_max; /* 0 and infinity for no bounds */
-    int64_t bias_correction;     /* if 0, both terms 1 - beta^t are taken as 1 */
+    int64_t bias_correction;     /* as in Adam */
 } tw_lamb_attributes;
 
 /* (one or more tensors, each of its own shape and type) -> (norm []): the L2 norm of all elements

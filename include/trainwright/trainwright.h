@@ -226,7 +226,8 @@ TW_EXPORT TW_MUST_USE tw_status tw_trainer_step(tw_trainer *trainer, const tw_ba
 /* The latest update or skip, without its time and place in the epochs. NULL before the first. It
  * belongs to the trainer and lasts until the next. */
 TW_EXPORT const tw_progress *tw_trainer_last_update(const tw_trainer *trainer);
-/* Applies from the next update on, and plans nothing anew. */
+/* Replaces the learning-rate option from the next update on, and plans nothing anew. A schedule
+ * still scales it, and a parameter group with a rate of its own keeps that. */
 TW_EXPORT TW_MUST_USE tw_status tw_trainer_set_learning_rate(tw_trainer *trainer, double rate);
 
 /* The batches of an update count equally, unless all of them are announced before the first is

@@ -36,9 +36,12 @@ static tw_value *quotient_of(tw_value *const *moments, tw_value *root_correction
 }
 
 /* 1 - beta^t, without the cancellation that a beta near 1 would cause. */
-static tw_value *bias_correction(double beta, tw_value *const *inputs)
+static tw_value *bias_correction(bool is_wanted, double beta, tw_value *const *inputs)
 {
-    tw_value *time = tw_cast(inputs[TW_OPTIMIZER_STEP], inputs[TW_OPTIMIZER_LEARNING_RATE]->dtype);
+    tw_value *rate = inputs[TW_OPTIMIZER_LEARNING_RATE];
+    if (!is_wanted)
+        return tw_like(rate, 1);
+    tw_value *time = tw_cast(inputs[TW_OPTIMIZER_STEP], rate->dtype);
     return tw_negate(tw_unary(TW_EW_EXPM1, tw_scale(time, log(beta))));
 }
 
@@ -52,7 +55,8 @@ static void infer_adam(tw_node *node)
                                 attributes->weight_decay) ||
         !tw_expect_amount(node, "epsilon", attributes->epsilon))
         return;
-    if (attributes->decay == TW_ADAM_DECAY_GRADIENT || attributes->decay == TW_ADAM_DECAY_WEIGHTS)
+    if (attributes->decay >= TW_ADAM_DECAY_GRADIENT &&
+        attributes->decay <= TW_ADAM_DECAY_UPDATED_WEIGHTS)
         tw_optimizer_infer(node, STATE_COUNT);
     else
         tw_reject(node, "decay mode %" PRId64 " is unknown", attributes->decay);
@@ -86,13 +90,21 @@ static void decompose_adam(const tw_node *node, tw_value *const *inputs, tw_valu
 {
     const tw_adam_attributes *attributes = node->attributes;
     tw_value *rate = inputs[TW_OPTIMIZER_LEARNING_RATE];
+    bool corrects = attributes->bias_correction;
     adam_step step = {
         .attributes = attributes,
-        .corrected_rate = tw_divide(rate, bias_correction(attributes->beta1, inputs)),
-        .root_correction = tw_sqrt(bias_correction(attributes->beta2, inputs)),
+        .corrected_rate = tw_divide(rate, bias_correction(corrects, attributes->beta1, inputs)),
+        .root_correction = tw_sqrt(bias_correction(corrects, attributes->beta2, inputs)),
     };
-    if (attributes->decay == TW_ADAM_DECAY_WEIGHTS && attributes->weight_decay != 0)
+    if (attributes->decay != TW_ADAM_DECAY_GRADIENT && attributes->weight_decay != 0)
         step.weight_factor = tw_offset(tw_scale(rate, -attributes->weight_decay), 1);
+    if (attributes->decay == TW_ADAM_DECAY_UPDATED_WEIGHTS) {
+        step.corrected_rate = tw_multiply(step.corrected_rate, step.root_correction);
+        step.root_correction = tw_like(rate, 1);
+        /* Decaying afterwards shrinks the update along with the weights. */
+        if (step.weight_factor)
+            step.corrected_rate = tw_multiply(step.corrected_rate, step.weight_factor);
+    }
     tw_optimizer_decompose(node, inputs, outputs, update_with_adam, &step);
 }
 
@@ -175,13 +187,13 @@ static void update_with_lamb(const void *context, tw_update *update)
 static void decompose_lamb(const tw_node *node, tw_value *const *inputs, tw_value **outputs)
 {
     const tw_lamb_attributes *attributes = node->attributes;
-    lamb_step step = {.attributes = attributes, .rate = inputs[TW_OPTIMIZER_LEARNING_RATE]};
-    if (attributes->bias_correction) {
-        step.first_correction = bias_correction(attributes->beta1, inputs);
-        step.root_correction = tw_sqrt(bias_correction(attributes->beta2, inputs));
-    } else {
-        step.first_correction = step.root_correction = tw_like(step.rate, 1);
-    }
+    bool corrects = attributes->bias_correction;
+    lamb_step step = {
+        .attributes = attributes,
+        .rate = inputs[TW_OPTIMIZER_LEARNING_RATE],
+        .first_correction = bias_correction(corrects, attributes->beta1, inputs),
+        .root_correction = tw_sqrt(bias_correction(corrects, attributes->beta2, inputs)),
+    };
     tw_optimizer_decompose(node, inputs, outputs, update_with_lamb, &step);
 }
 

@@ -1,13 +1,12 @@
-"""Losses and optimizers agree with numpy's, in f64."""
+"""Losses agree with numpy's, in f64."""
 
 import numpy as np
 import pytest
-from harness import read_log, read_weights, run, run_json
+from harness import read_weights, run, run_json
 from onnx.helper import make_node
 from small_models import (
     CLASSES,
     FEATURES,
-    TRAIN,
     Classifier,
     linear_node,
     log_softmax,
@@ -97,65 +96,3 @@ def test_loss_in_the_graph(exact, device):
         return LOSSES["mse"](exact.logits(weights), target)
 
     assert "accuracy" not in assert_loss_and_gradient(loss_of, exact.weights, "--device", device)
-
-
-RATE = 0.05
-
-
-def sgd(weight, momentum=0.0, nesterov=False, weight_decay=0.0):
-    """Like the next two: is sent gradients, and yields the weights that follow."""
-    velocity = 0
-    while True:
-        gradient = (yield weight) + weight_decay * weight
-        velocity = momentum * velocity + gradient
-        weight = weight - RATE * (gradient + momentum * velocity if nesterov else velocity)
-
-
-def adam(weight, beta1=0.9, beta2=0.999, epsilon=1e-8, weight_decay=0.0, shrinkage=0.0):
-    mean = square = step = 0
-    while True:
-        gradient = (yield weight) + weight_decay * weight
-        step += 1
-        mean = beta1 * mean + (1 - beta1) * gradient
-        square = beta2 * square + (1 - beta2) * gradient**2
-        direction = mean / (1 - beta1**step) / (np.sqrt(square / (1 - beta2**step)) + epsilon)
-        weight = weight - RATE * (direction + shrinkage * weight)
-
-
-def adamw(weight, weight_decay=0.0, **settings):
-    return adam(weight, shrinkage=weight_decay, **settings)
-
-
-ADAM_SETTINGS = {"beta1": 0.8, "beta2": 0.9, "epsilon": 0.01, "weight_decay": 0.1}
-
-
-@pytest.mark.parametrize(
-    ("optimizer", "settings"),
-    [
-        (sgd, {}),
-        (sgd, {"momentum": 0.9}),
-        (sgd, {"momentum": 0.8, "nesterov": True, "weight_decay": 0.1}),
-        (adam, {}),
-        (adam, ADAM_SETTINGS),
-        (adamw, {}),
-        (adamw, ADAM_SETTINGS),
-    ],
-)
-def test_optimizer(exact, device, optimizer, settings):
-    flags = [f"--{name}={str(value).lower()}" for name, value in settings.items()]
-    flags += ["--optimizer", optimizer.__name__, "--learning-rate", RATE, "--device", device]
-    flags += ["--batch-size", 10, "--epochs", 4, "--no-shuffle"]
-    run(*TRAIN, *flags, "--save-model", "out.onnx", "--log-csv", "log.csv")
-
-    states = {name: optimizer(weight, **settings) for name, weight in exact.weights.items()}
-    weights = {name: next(state) for name, state in states.items()}
-    losses = []
-    for rows in [slice(0, 10), slice(10, 20), slice(20, 24)] * 4:
-        losses.append(exact.loss(weights, rows))
-        gradients = exact.gradients(weights, rows)
-        weights = {name: state.send(gradients[name]) for name, state in states.items()}
-
-    assert read_log("log.csv", "loss") == pytest.approx(losses, rel=1e-8)
-    saved = read_weights("out.onnx")
-    for name, expected in weights.items():
-        np.testing.assert_allclose(saved[name], expected, rtol=0, atol=1e-11)

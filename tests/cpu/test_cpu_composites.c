@@ -109,9 +109,12 @@ END_TEST
 
 static const tw_sgd_attributes sgds[] = {{0, 0, 0}, {0, 0.1, 0}, {0.9, 0, 0}, {0.9, 0.1, 1}};
 static const tw_adam_attributes adams[] = {
-    {0.9, 0.999, 1e-8, 0, TW_ADAM_DECAY_GRADIENT},
-    {0.8, 0.9, 1e-2, 0.1, TW_ADAM_DECAY_GRADIENT},
-    {0.9, 0.999, 1e-8, 0.1, TW_ADAM_DECAY_WEIGHTS},
+    {0.9, 0.999, 1e-8, 0, TW_ADAM_DECAY_GRADIENT, true},
+    {0.8, 0.9, 1e-2, 0.1, TW_ADAM_DECAY_GRADIENT, true},
+    {0.9, 0.999, 1e-8, 0.1, TW_ADAM_DECAY_WEIGHTS, true},
+    {0.8, 0.9, 1e-2, 0.1, TW_ADAM_DECAY_WEIGHTS, false},
+    {0.8, 0.9, 1e-2, 0.5, TW_ADAM_DECAY_UPDATED_WEIGHTS, true},
+    {0.8, 0.9, 1e-2, 0, TW_ADAM_DECAY_UPDATED_WEIGHTS, false},
 };
 static const tw_lamb_attributes lambs[] = {
     {0.9, 0.999, 1e-6, 0, 0, INFINITY, false},

@@ -22,10 +22,13 @@ static const optimizer optimizers[] = {
     {0, .sgd = {0, 0.1, false}},
     {1, .sgd = {0.9, 0, false}},
     {1, .sgd = {0.9, 0.1, true}},
-    {2, .adam = {0.9, 0.999, 1e-8, 0, TW_ADAM_DECAY_WEIGHTS}, .step = 1},
-    {2, .adam = {0.8, 0.99, 1e-2, 0.1, TW_ADAM_DECAY_GRADIENT}, .step = 7},
-    {2, .adam = {0.8, 0.99, 1e-2, 0.1, TW_ADAM_DECAY_WEIGHTS}, .step = 7},
-    {2, .adam = {0, 0.99999, 1e-8, 0, TW_ADAM_DECAY_WEIGHTS}, .step = 2},
+    {2, .adam = {0.9, 0.999, 1e-8, 0, TW_ADAM_DECAY_WEIGHTS, true}, .step = 1},
+    {2, .adam = {0.8, 0.99, 1e-2, 0.1, TW_ADAM_DECAY_GRADIENT, true}, .step = 7},
+    {2, .adam = {0.8, 0.99, 1e-2, 0.1, TW_ADAM_DECAY_WEIGHTS, true}, .step = 7},
+    {2, .adam = {0, 0.99999, 1e-8, 0, TW_ADAM_DECAY_WEIGHTS, true}, .step = 2},
+    {2, .adam = {0.8, 0.99, 1e-2, 0.1, TW_ADAM_DECAY_WEIGHTS, false}, .step = 7},
+    {2, .adam = {0.8, 0.99, 1e-2, 0.1, TW_ADAM_DECAY_UPDATED_WEIGHTS, true}, .step = 7},
+    {2, .adam = {0.8, 0.99, 1e-2, 0, TW_ADAM_DECAY_UPDATED_WEIGHTS, false}, .step = 7},
     {2, .lamb = {0.9, 0.999, 1e-6, 0, 0, INFINITY, false}, .step = 1},
     {2, .lamb = {0.8, 0.99, 1e-2, 0.1, 0, INFINITY, true}, .step = 7},
     {2, .lamb = {0.8, 0.99, 1e-2, 0.1, 2, 3, true}, .step = 7},
@@ -56,13 +59,18 @@ static element adam_formula(const tw_adam_attributes *adam, double step, element
     double weight = old.values[0];
     if (adam->decay == TW_ADAM_DECAY_GRADIENT)
         gradient += adam->weight_decay * weight;
-    else
+    else if (adam->decay == TW_ADAM_DECAY_WEIGHTS)
         weight -= RATE * adam->weight_decay * weight;
     double first = adam->beta1 * old.values[1] + (1 - adam->beta1) * gradient;
     double second = adam->beta2 * old.values[2] + (1 - adam->beta2) * gradient * gradient;
-    double unbiased_first = first / (1 - pow(adam->beta1, step));
-    double unbiased_second = second / (1 - pow(adam->beta2, step));
-    weight -= RATE * unbiased_first / (sqrt(unbiased_second) + adam->epsilon);
+    double first_share = adam->bias_correction ? 1 - pow(adam->beta1, step) : 1;
+    double second_share = adam->bias_correction ? 1 - pow(adam->beta2, step) : 1;
+    if (adam->decay == TW_ADAM_DECAY_UPDATED_WEIGHTS) {
+        weight -= RATE * sqrt(second_share) / first_share * first / (sqrt(second) + adam->epsilon);
+        weight -= RATE * adam->weight_decay * weight;
+    } else {
+        weight -= RATE * first / first_share / (sqrt(second / second_share) + adam->epsilon);
+    }
     return (element){{weight, first, second}};
 }
 

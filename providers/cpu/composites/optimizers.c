@@ -50,6 +50,12 @@ static tw_cpu_step sgd_step(const tw_sgd_attributes *attributes, double rate)
     };
 }
 
+/* The corrections fade with time, so an endlessly late update has none. */
+static double number_to_correct_for(double number, bool bias_correction)
+{
+    return bias_correction ? number : INFINITY;
+}
+
 static tw_cpu_step moment_step(double beta1, double beta2, double epsilon, double number)
 {
     return (tw_cpu_step){
@@ -64,20 +70,25 @@ static tw_cpu_step moment_step(double beta1, double beta2, double epsilon, doubl
 
 static tw_cpu_step adam_step(const tw_adam_attributes *attributes, double rate, double number)
 {
-    bool decays_weights = attributes->decay == TW_ADAM_DECAY_WEIGHTS;
+    number = number_to_correct_for(number, attributes->bias_correction);
+    bool decays_weights = attributes->decay != TW_ADAM_DECAY_GRADIENT;
+    double weight_factor = decays_weights ? 1 - rate * attributes->weight_decay : 1;
     tw_cpu_step step =
         moment_step(attributes->beta1, attributes->beta2, attributes->epsilon, number);
     step.gradient_decay = decays_weights ? 0 : (float)attributes->weight_decay;
-    step.weight_factor = decays_weights ? (float)(1 - rate * attributes->weight_decay) : 1;
+    step.weight_factor = (float)weight_factor;
+    if (attributes->decay == TW_ADAM_DECAY_UPDATED_WEIGHTS) {
+        /* Decaying afterwards shrinks the update along with the weights. */
+        rate *= weight_factor * sqrt(1 - pow(attributes->beta2, number));
+        step.root_correction = 1;
+    }
     step.rate = (float)(rate / (1 - pow(attributes->beta1, number)));
     return step;
 }
 
 static tw_cpu_step lamb_step(const tw_lamb_attributes *attributes, double rate, double number)
 {
-    /* The corrections fade with time. */
-    if (!attributes->bias_correction)
-        number = INFINITY;
+    number = number_to_correct_for(number, attributes->bias_correction);
     tw_cpu_step step =
         moment_step(attributes->beta1, attributes->beta2, attributes->epsilon, number);
     step.first_correction = (float)(1 / (1 - pow(attributes->beta1, number)));
@@ -227,7 +238,7 @@ static bool supports_layouts(tw_device *device, const tw_node_view *node, tw_mes
 static bool supports_adam(tw_device *device, const tw_node_view *node, tw_message *out_reason)
 {
     int64_t decay = ((const tw_adam_attributes *)node->attributes)->decay;
-    if (decay != TW_ADAM_DECAY_GRADIENT && decay != TW_ADAM_DECAY_WEIGHTS)
+    if (decay < TW_ADAM_DECAY_GRADIENT || decay > TW_ADAM_DECAY_UPDATED_WEIGHTS)
         return tw_cpu_decline(out_reason, "weight decay of kind %lld is unknown", (long long)decay);
     return supports_layouts(device, node, out_reason);
 }
