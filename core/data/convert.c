@@ -171,20 +171,22 @@ static tw_status out_of_range(const tw_conversion *conversion, tw_scalar value, 
         (uint64_t)tw_scalar_highest(conversion->to).integer, tw_dtype_name(conversion->to));
 }
 
-tw_status tw_conversion_check_range(const tw_conversion *conversion, const void *source,
-                                    int64_t count, int64_t elements_per_example)
+bool tw_conversion_narrows(const tw_conversion *conversion)
 {
     tw_dtype from = conversion->from;
     if (tw_dtype_is_float(from) || tw_dtype_is_float(conversion->to))
-        return NULL;
-    if (survives(conversion, tw_scalar_lowest(from)) &&
-        survives(conversion, tw_scalar_highest(from)))
-        return NULL;
+        return false;
+    return !survives(conversion, tw_scalar_lowest(from)) ||
+           !survives(conversion, tw_scalar_highest(from));
+}
 
+tw_status tw_conversion_check_range(const tw_conversion *conversion, const void *source,
+                                    int64_t count, int64_t example)
+{
     for (int64_t i = 0; i < count; i++) {
-        tw_scalar value = tw_scalar_load(from, source, i);
+        tw_scalar value = tw_scalar_load(conversion->from, source, i);
         if (!survives(conversion, value))
-            return out_of_range(conversion, value, i / elements_per_example);
+            return out_of_range(conversion, value, example);
     }
     return NULL;
 }

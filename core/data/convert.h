@@ -27,9 +27,10 @@ typedef struct tw_conversion_request {
 TW_MUST_USE tw_status tw_conversion_choose(tw_arena *arena, const tw_conversion_request *request,
                                            tw_conversion *out_conversion);
 
-/* Fails, naming the example, if any of count integers does not fit the new type. Reads them only if
- * that is possible. */
+/* Whether some integers of the old type do not fit the new one. */
+bool tw_conversion_narrows(const tw_conversion *conversion);
+/* Fails, naming the example, if any of its count integers does not fit the new type. */
 TW_MUST_USE tw_status tw_conversion_check_range(const tw_conversion *conversion, const void *source,
-                                                int64_t count, int64_t elements_per_example);
+                                                int64_t count, int64_t example);
 
 #endif

@@ -12,8 +12,10 @@ typedef struct tw_data_file {
     const char *path;
     const char *given_name; /* the NAME of NAME=FILE, or NULL */
     tw_mapping mapping;
+    TW_VECTOR(tw_mapping) members; /* in its place, if the path is a folder of records */
     TW_VECTOR(tw_array *) arrays;
     tw_map arrays_by_name;
+    bool is_csv; /* and so without arrays; see csv.h */
 } tw_data_file;
 
 /* Reads every array in the file, whose format its content decides. Copies given_name and path, and

@@ -222,8 +222,9 @@ tw_status tw_dataset_rename(tw_dataset *dataset, const char *name, const char *n
         if (!array)
             continue;
         if (holder && holder != array)
-            return tw_fail(TW_INVALID_ARGUMENT, "cannot rename '%s': %s already gives an array '%s'",
-                           name, holder->path, new_name);
+            return tw_fail(TW_INVALID_ARGUMENT,
+                           "cannot rename '%s': %s already gives an array '%s'", name, holder->path,
+                           new_name);
         return rename_in_file(file, array, new_name);
     }
     return missing_array(dataset, name);

@@ -50,7 +50,8 @@ tw_model *tw_model_retain(tw_model *model);
 /* Says that an initializer has been copied elsewhere, so that its pages may leave memory. */
 void tw_model_evict(const tw_model *model, const tw_initializer *initializer);
 
-/* Reads any tensor of the model, such as an attribute's. The data lies in the model or in arena. */
+/* Reads any tensor of the model, such as an attribute's. The data lies in the model or in arena.
+ * model may be NULL for a tensor that has no external data. */
 TW_MUST_USE tw_status tw_model_read_tensor(const tw_model *model, const Onnx__TensorProto *proto,
                                            tw_arena *arena, tw_tensor *out_tensor);
 

@@ -81,11 +81,11 @@ static bool is_repetition(level *message, const ProtobufCFieldDescriptor *declar
     return seen && declared->label != PROTOBUF_C_LABEL_REPEATED;
 }
 
-tw_status tw_wire_scan(const unsigned char *bytes, size_t size, tw_wire_visitor visit,
-                       void *user_data)
+static tw_status scan(tw_wire_field root, const ProtobufCMessageDescriptor *descriptor,
+                      tw_wire_visitor visit, void *user_data)
 {
     level levels[TW_DEEPEST_NESTING];
-    levels[0] = (level){{NULL, "model", bytes, size}, &onnx__model_proto__descriptor, bytes, 0};
+    levels[0] = (level){root, descriptor, root.bytes, 0};
 
     for (size_t depth = 1; depth > 0;) {
         level *message = &levels[depth - 1];
@@ -94,11 +94,11 @@ tw_status tw_wire_scan(const unsigned char *bytes, size_t size, tw_wire_visitor 
             continue;
         }
 
-        size_t offset = (size_t)(message->next - bytes);
+        size_t offset = (size_t)(message->next - root.bytes);
         record found;
         if (!read_record(message, &found))
             return tw_fail(TW_INVALID_MODEL, "the field at byte %zu of %zu is cut off or damaged",
-                           offset, size);
+                           offset, root.size);
         const ProtobufCFieldDescriptor *declared =
             protobuf_c_message_descriptor_get_field(message->descriptor, (unsigned)found.number);
         if (!declared || !found.delimited)
@@ -118,6 +118,20 @@ tw_status tw_wire_scan(const unsigned char *bytes, size_t size, tw_wire_visitor 
         levels[depth++] = (level){field, declared->descriptor, found.bytes, 0};
     }
     return NULL;
+}
+
+tw_status tw_wire_scan(const unsigned char *bytes, size_t size, tw_wire_visitor visit,
+                       void *user_data)
+{
+    tw_wire_field root = {NULL, "model", bytes, size};
+    return scan(root, &onnx__model_proto__descriptor, visit, user_data);
+}
+
+tw_status tw_wire_scan_tensor(const unsigned char *bytes, size_t size, tw_wire_visitor visit,
+                              void *user_data)
+{
+    tw_wire_field root = {NULL, "tensor", bytes, size};
+    return scan(root, &onnx__tensor_proto__descriptor, visit, user_data);
 }
 
 bool tw_wire_field_is(const tw_wire_field *field, const char *name)

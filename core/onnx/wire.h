@@ -23,6 +23,9 @@ typedef void (*tw_wire_visitor)(void *user_data, const tw_wire_field *field);
  * NULL, in the file's order. */
 TW_MUST_USE tw_status tw_wire_scan(const unsigned char *bytes, size_t size, tw_wire_visitor visit,
                                    void *user_data);
+/* The same for a TensorProto on its own, whose outermost field is called "tensor". */
+TW_MUST_USE tw_status tw_wire_scan_tensor(const unsigned char *bytes, size_t size,
+                                          tw_wire_visitor visit, void *user_data);
 
 /* Whether field exists and has this name. */
 bool tw_wire_field_is(const tw_wire_field *field, const char *name);

@@ -89,7 +89,7 @@ static const tw_feed feeds[] = {
     {{"input", TW_F32, {2, {ANY, 2}}, NULL}, false},
     {{"label", TW_I64, {1, {ANY}}, NULL}, true},
 };
-static const tw_loader_config config = {feeds, TW_COUNT_OF(feeds), NULL};
+static const tw_loader_config config = {.feeds = feeds, .feed_count = TW_COUNT_OF(feeds)};
 
 static void assert_refused(const char *message)
 {
@@ -136,10 +136,12 @@ START_TEST(examples_need_an_input_and_some_elements)
     tw_test_add_array("x", tw_test_npy(TW_F32, TW_SHAPE(INT64_C(1) << 50, 0), NULL));
     tw_feed feed = {.description = {"x", TW_F32, TW_SHAPE(ANY, ANY), NULL}};
     tw_loader *loader;
-    TW_ASSERT_FAILS(tw_test_create_loader(&(tw_loader_config){&feed, 0, NULL}, false, &loader),
-                    TW_INVALID_DATA, "no inputs");
-    TW_ASSERT_FAILS(tw_test_create_loader(&(tw_loader_config){&feed, 1, NULL}, false, &loader),
-                    TW_INVALID_DATA, "its examples are empty");
+    TW_ASSERT_FAILS(
+        tw_test_create_loader(&(tw_loader_config){.feeds = &feed, .feed_count = 0}, false, &loader),
+        TW_INVALID_DATA, "no inputs");
+    TW_ASSERT_FAILS(
+        tw_test_create_loader(&(tw_loader_config){.feeds = &feed, .feed_count = 1}, false, &loader),
+        TW_INVALID_DATA, "its examples are empty");
 }
 END_TEST
 
@@ -223,8 +225,8 @@ START_TEST(examples_outside_the_data_are_refused)
                     "example 3, expected 0 to 2");
     TW_ASSERT_FAILS(tw_loader_gather(loader, (int64_t[]){-1}, 1, &batch), TW_INVALID_ARGUMENT,
                     "example -1");
-    TW_ASSERT_FAILS(tw_loader_gather(loader, NULL, INT64_MAX, &batch), TW_INVALID_ARGUMENT,
-                    "a batch of");
+    TW_ASSERT_FAILS(tw_loader_gather(loader, (int64_t[]){0}, INT64_MAX, &batch),
+                    TW_INVALID_ARGUMENT, "a batch of");
 }
 END_TEST
 
@@ -234,7 +236,8 @@ START_TEST(whole_arrays_need_not_share_a_length)
     tw_test_add_array("count", tw_test_npy(TW_I32, TW_SCALAR_SHAPE, (double[]){5}));
     const tw_feed whole_feeds[] = {feeds[0], {.description = {"count", TW_I64, {0}, NULL}}};
     tw_loader *loader;
-    TW_ASSERT_OK(tw_test_create_loader(&(tw_loader_config){whole_feeds, 2, NULL}, true, &loader));
+    TW_ASSERT_OK(tw_test_create_loader(&(tw_loader_config){.feeds = whole_feeds, .feed_count = 2},
+                                       true, &loader));
 
     const tw_batch *batch;
     TW_ASSERT_OK(tw_loader_whole(loader, &batch));
