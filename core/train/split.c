@@ -5,7 +5,7 @@
 
 static size_t first_output_result(const tw_trainer *trainer, const tw_planned_step *step)
 {
-    return step->request.has_loss ? 1 + trainer->state.objective.terms.count : 0;
+    return step->request.has_loss ? tw_step_loss_result_count(&trainer->state.objective) : 0;
 }
 
 static tw_status hand_out(tw_batch *batch, const char *name, const tw_tensor *result)
@@ -59,6 +59,7 @@ tw_status tw_trainer_forward(tw_trainer *trainer, const tw_batch *batch, const c
     TW_TRY(run_forward(trainer, &step, out_outputs));
     if (out_loss)
         *out_loss = step->request.has_loss ? tw_step_result(step, 0) : NAN;
+    tw_window_note_terms(trainer, step);
     trainer->steps.awaiting_backward = step;
     return NULL;
 }

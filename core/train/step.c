@@ -124,20 +124,31 @@ static tw_status attach_objective(step_builder *builder)
     return tw_graph_take_status(builder->graph);
 }
 
+size_t tw_step_loss_result_count(const tw_objective *objective)
+{
+    return 1 + 2 * objective->terms.count;
+}
+
+static void add_terms(const tw_step_loss *loss)
+{
+    for (size_t i = 0; i < loss->objective->terms.count; i++)
+        tw_graph_add_result(loss->terms[i].value);
+}
+
 /* Adds the losses as results, and returns the one to differentiate. */
 static tw_value *add_losses(step_builder *builder)
 {
     tw_step_loss *loss = &builder->loss;
     tw_value *total = tw_step_loss_total(loss);
     tw_graph_add_result(total);
+    add_terms(loss);
     if (builder->request->kind != TW_STEP_TRAIN) {
         tw_value *counts = tw_graph_input(builder->graph, "the counts", builder->state->real_dtype,
                                           TW_SHAPE((int64_t)loss->counted_count), NULL);
         tw_step_loss_share(loss, control(builder, TW_CONTROL_SHARE), counts);
         total = tw_step_loss_total(loss);
     }
-    for (size_t i = 0; i < loss->objective->terms.count; i++)
-        tw_graph_add_result(loss->terms[i].value);
+    add_terms(loss);
     return total;
 }
 

@@ -6,7 +6,8 @@
 #include "core/train/objective.h"
 #include "core/train/optimizer.h"
 
-/* The losses below are the batch's own, and then each term's part of its update, unweighted. */
+/* The losses below are the batch's own, then each term's own value, and then each term's part of
+ * its update. Terms are unweighted. */
 typedef enum tw_step_kind {
     TW_STEP_TRAIN,      /* a whole update; gives the losses, then the tw_commit_results */
     TW_STEP_ACCUMULATE, /* a micro-batch; gives the losses */
@@ -67,6 +68,9 @@ typedef struct tw_step_graph {
     size_t counted_count;        /* the length of a micro-batch's counts */
     size_t forward_input_count;  /* the rest are a split step's gradients */
 } tw_step_graph;
+
+/* The number of results that are losses, in a step that has them. */
+size_t tw_step_loss_result_count(const tw_objective *objective);
 
 /* The graph borrows names, the state and the request's data. */
 TW_MUST_USE tw_status tw_step_build(tw_training_state *state, const tw_step_request *request,

@@ -24,14 +24,23 @@ typedef struct tw_window_state {
     TW_VECTOR(double) announced_counts;
 } tw_window_state;
 
+/* The statistics that the standardize option has added, until they are measured; then zeroed. */
+typedef struct tw_standardization {
+    size_t input;
+    const char *mean, *deviation; /* the initializers' names */
+} tw_standardization;
+
 struct tw_trainer {
     tw_arena arena;
     tw_model *model;
+    tw_standardization standardization;
     tw_options *options;
     const tw_settings *settings;
     tw_devices devices;
     tw_training_state state;
     tw_step_cache steps;
+    size_t compilations; /* so far; numbers the dumps of graphs */
+    tw_profile *profile; /* NULL unless the options ask for one */
 
     tw_counters counters;
     tw_window_state window;
@@ -39,6 +48,9 @@ struct tw_trainer {
     uint64_t forward_steps; /* since the last attempt at an update */
     bool reported_fallback;
     bool started_log;
+    bool started_checkpoints;
+    bool was_restored;                          /* from a checkpoint, since the last fit began */
+    int64_t fitted_examples, fitted_batch_size; /* of the latest fit's training data, or 0 */
 
     /* The latest step's request and scalars. */
     tw_step_request request;
@@ -54,6 +66,7 @@ struct tw_trainer {
     tw_batch *outputs, *input_gradients;
     tw_metrics metrics;
     tw_progress last_update;
+    double *batch_terms; /* each loss term of the latest batch alone, unweighted */
     tw_batch *details;
     double *detail_values; /* which that batch points to */
 };
@@ -92,6 +105,9 @@ int64_t tw_request_examples(const tw_step_request *request);
 
 /* Finds or makes the plan for the latest request. */
 TW_MUST_USE tw_status tw_trainer_plan(tw_trainer *trainer, tw_planned_step **out_step);
+/* The same for any request. */
+TW_MUST_USE tw_status tw_trainer_plan_request(tw_trainer *trainer, const tw_step_request *request,
+                                              tw_planned_step **out_step);
 /* Plans and runs the latest request; only the forward pass of a split step. */
 TW_MUST_USE tw_status tw_trainer_execute(tw_trainer *trainer, tw_planned_step **out_step);
 
@@ -104,6 +120,8 @@ double tw_step_result(const tw_planned_step *step, size_t position);
 TW_MUST_USE tw_status tw_window_set_up(tw_trainer *trainer);
 /* The weighted sum of the window's terms. */
 double tw_window_loss(const tw_trainer *trainer);
+/* Keeps the terms of a step's forward pass for tw_trainer_last_loss. */
+void tw_window_note_terms(tw_trainer *trainer, const tw_planned_step *step);
 /* Takes note of a micro-batch whose gradients have been accumulated. */
 void tw_window_add(tw_trainer *trainer, const tw_planned_step *step);
 

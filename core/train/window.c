@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/base/text.h"
 #include "core/train/trainer.h"
 #include "core/train/update.h"
 
@@ -25,8 +26,12 @@ tw_status tw_window_set_up(tw_trainer *trainer)
     trainer->detail_values = tw_arena_allocate(&trainer->arena, most_details, sizeof(double));
     trainer->window.terms =
         tw_arena_allocate(&trainer->arena, objective->terms.count, sizeof(double));
-    if (!trainer->detail_values || !trainer->window.terms)
+    trainer->batch_terms =
+        tw_arena_allocate(&trainer->arena, objective->terms.count, sizeof(double));
+    if (!trainer->detail_values || !trainer->window.terms || !trainer->batch_terms)
         return tw_out_of_memory();
+    for (size_t i = 0; i < objective->terms.count; i++)
+        trainer->batch_terms[i] = NAN;
     TW_TRY(tw_batch_create(trainer->arena.context, &trainer->details));
 
     TW_TRY(add_detail(trainer, "", "gradient_norm"));
@@ -76,8 +81,37 @@ void tw_window_add(tw_trainer *trainer, const tw_planned_step *step)
     window->micro_batches++;
     window->examples += tw_request_examples(&step->request);
     window->has_gradients = true;
-    for (size_t i = 0; step->request.has_loss && i < trainer->state.objective.terms.count; i++)
-        window->terms[i] += tw_step_result(step, 1 + i);
+    size_t term_count = trainer->state.objective.terms.count;
+    for (size_t i = 0; step->request.has_loss && i < term_count; i++)
+        window->terms[i] += tw_step_result(step, 1 + term_count + i);
+}
+
+void tw_window_note_terms(tw_trainer *trainer, const tw_planned_step *step)
+{
+    for (size_t i = 0; i < trainer->state.objective.terms.count; i++)
+        trainer->batch_terms[i] = step->request.has_loss ? tw_step_result(step, 1 + i) : NAN;
+}
+
+tw_status tw_trainer_last_loss(const tw_trainer *trainer, const char *term, double *out_loss)
+{
+    TW_REQUIRE(trainer);
+    TW_REQUIRE(term);
+    TW_REQUIRE(out_loss);
+    const tw_objective *objective = &trainer->state.objective;
+    tw_suggestion suggestion = {.wanted = term};
+    for (size_t i = 0; i < objective->terms.count; i++) {
+        const char *name = objective->terms.items[i].name;
+        if (name && strcmp(name, term) == 0) {
+            *out_loss = trainer->batch_terms[i];
+            return NULL;
+        }
+        if (name)
+            tw_suggestion_offer(&suggestion, name);
+    }
+    if (!suggestion.nearest)
+        return tw_fail(TW_NOT_FOUND, "no loss term '%s': the loss-term option gives none", term);
+    return tw_fail(TW_NOT_FOUND, "no loss term '%s'; the nearest is '%s'", term,
+                   suggestion.nearest);
 }
 
 static void close_window(tw_trainer *trainer)
@@ -151,10 +185,11 @@ tw_status tw_trainer_step(tw_trainer *trainer, const tw_batch *batch, double *ou
     TW_TRY(tw_trainer_execute(trainer, &step));
     if (out_loss)
         *out_loss = tw_step_result(step, 0);
+    tw_window_note_terms(trainer, step);
 
     tw_window_add(trainer, step);
     if (kind == TW_STEP_TRAIN)
-        return conclude(trainer, step, 1 + trainer->state.objective.terms.count);
+        return conclude(trainer, step, tw_step_loss_result_count(&trainer->state.objective));
     bool is_full = trainer->window.micro_batches >= trainer->settings->gradient_accumulation_steps;
     return is_full ? tw_trainer_update(trainer) : NULL;
 }

@@ -156,6 +156,9 @@ TW_EXPORT TW_MUST_USE tw_status tw_dataset_create(tw_context *context, tw_datase
 TW_EXPORT void tw_dataset_destroy(tw_dataset *dataset);
 /* Adds "FILE.npz", or "NAME=FILE" for a .npy or IDX file. A failure changes nothing. */
 TW_EXPORT TW_MUST_USE tw_status tw_dataset_add(tw_dataset *dataset, const char *source);
+/* Gives an array the name of its input. Copies new_name. A failure changes nothing. */
+TW_EXPORT TW_MUST_USE tw_status tw_dataset_rename(tw_dataset *dataset, const char *name,
+                                                  const char *new_name);
 
 /* ---- Models ---- */
 
@@ -223,6 +226,10 @@ TW_EXPORT TW_MUST_USE tw_status tw_trainer_prepare(tw_trainer *trainer, const tw
  * gradients are not finite is skipped. out_loss, the batch's own, may be NULL. */
 TW_EXPORT TW_MUST_USE tw_status tw_trainer_step(tw_trainer *trainer, const tw_batch *batch,
                                                 double *out_loss);
+/* The unweighted value of a named loss-term for the batch of the latest tw_trainer_step or
+ * tw_trainer_forward alone. NaN before the first, or if that batch gave no loss. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_last_loss(const tw_trainer *trainer, const char *term,
+                                                     double *out_loss);
 /* The latest update or skip, without its time and place in the epochs. NULL before the first. It
  * belongs to the trainer and lasts until the next. */
 TW_EXPORT const tw_progress *tw_trainer_last_update(const tw_trainer *trainer);
@@ -303,6 +310,39 @@ TW_EXPORT TW_MUST_USE tw_status tw_trainer_run_dataset(tw_trainer *trainer, cons
  * replaced only by a complete one. */
 TW_EXPORT TW_MUST_USE tw_status tw_trainer_save_model(tw_trainer *trainer, const char *path);
 
+/* ---- Loaders: a data set's examples, for a loop of your own ---- */
+
+typedef struct tw_loader tw_loader;
+
+/* Matches the arrays to the model's inputs and the labels, with the checks of shapes and types and
+ * the conversions of tw_trainer_fit. data must not change while the loader exists. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_create_loader(const tw_trainer *trainer,
+                                                         const tw_dataset *data,
+                                                         tw_loader **out_loader);
+TW_EXPORT void tw_loader_destroy(tw_loader *loader);
+TW_EXPORT int64_t tw_loader_example_count(const tw_loader *loader);
+/* A batch of the examples with these numbers, which count from 0 and may come in any order. It
+ * belongs to the loader and lasts until its next call. */
+TW_EXPORT TW_MUST_USE tw_status tw_loader_gather(tw_loader *loader, const int64_t *examples,
+                                                 int64_t count, const tw_batch **out_batch);
+
+/* ---- Checkpoints (docs/checkpoints.md) ---- */
+
+/* Between updates only. Writes all that an exact resume needs as a new folder, whole or not at all.
+ */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_save_checkpoint(tw_trainer *trainer, const char *path);
+/* Between updates only. A damaged checkpoint is TW_INVALID_DATA, another model's or optimizer's
+ * TW_INVALID_ARGUMENT, and a newer format's TW_UNSUPPORTED; none of them changes anything. After
+ * running out of memory or a device's failure, the trainer may be partly loaded. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_load_checkpoint(tw_trainer *trainer, const char *path);
+
+/* Parameters, frozen or not, and running statistics, as one safetensors file. An existing file is
+ * replaced only by a complete one. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_save_weights(tw_trainer *trainer, const char *path);
+/* Between updates only. Converts other float types, and leaves the optimizer as it is. A missing or
+ * misshapen tensor is an error that changes nothing; an extra one gets a warning. */
+TW_EXPORT TW_MUST_USE tw_status tw_trainer_load_weights(tw_trainer *trainer, const char *path);
+
 /* ---- Reports, as JSON (docs/command-line.md) ---- */
 
 typedef struct tw_report tw_report;
@@ -315,6 +355,8 @@ TW_EXPORT TW_MUST_USE tw_status tw_report_model(tw_model *model, const tw_option
 TW_EXPORT TW_MUST_USE tw_status tw_report_devices(tw_context *context, tw_report **out_report);
 /* The ONNX ops that are supported, and why each of the others is refused. */
 TW_EXPORT TW_MUST_USE tw_status tw_report_ops(tw_context *context, tw_report **out_report);
+/* Where the trainer's steps so far have spent their time. Needs the profile option. */
+TW_EXPORT TW_MUST_USE tw_status tw_report_profile(tw_trainer *trainer, tw_report **out_report);
 /* Valid until the report is destroyed. */
 TW_EXPORT const char *tw_report_json(const tw_report *report);
 TW_EXPORT void tw_report_destroy(tw_report *report);
