@@ -1,1 +1,2 @@
 add_subdirectory(mnist)
+add_subdirectory(bert)
