@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "load.h"
+#include "profile.h"
 #include "progress.h"
 
 typedef struct observer {
@@ -65,11 +66,20 @@ static bool observe(void *user_data, const tw_progress *progress)
 
 static tw_exit report_interruption(const tw_job *job, const observer *state)
 {
+    const char *folder = tw_options_get(job->options, "checkpoint-dir", 0);
+    if (folder)
+        return tw_console_fail(TW_EXIT_FAILURE,
+                               "interrupted after step %" PRId64 " of %" PRId64
+                               "; add --resume to go on from the checkpoint in %s",
+                               state->step, state->total_steps, folder);
+
     const char *path = tw_options_get(job->options, "save-model", 0);
+    if (!path)
+        path = tw_options_get(job->options, "save-weights", 0);
     return tw_console_fail(
         TW_EXIT_FAILURE, "interrupted after step %" PRId64 " of %" PRId64 "; %s%s", state->step,
         state->total_steps, path ? "the model so far is saved in " : "nothing is saved without ",
-        path ? path : "--save-model");
+        path ? path : "--save-model or --checkpoint-dir");
 }
 
 tw_exit tw_cli_train(tw_job *job)
@@ -83,8 +93,11 @@ tw_exit tw_cli_train(tw_job *job)
     observer state = {.is_quiet = tw_job_flag(job, "quiet")};
     handle_interruptions_with(interrupt);
     tw_status status = tw_trainer_fit(job->trainer, job->data, job->test_data, observe, &state);
-    if (tw_status_code(status) != TW_CANCELLED)
+    bool was_cancelled = tw_status_code(status) == TW_CANCELLED;
+    if (status && !was_cancelled)
         return tw_console_check(status);
     tw_status_destroy(status);
-    return report_interruption(job, &state);
+    if (tw_job_flag(job, "profile"))
+        TW_CLI_TRY(tw_cli_print_profile(job->trainer));
+    return was_cancelled ? report_interruption(job, &state) : TW_EXIT_DONE;
 }

@@ -16,6 +16,6 @@ function(tw_add_suite name)
     add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
-foreach(area base compiler ops lowering onnx cpu data options parameters train programs)
+foreach(area base compiler ops lowering onnx cpu data options parameters checkpoint train programs)
     add_subdirectory(${area})
 endforeach()

@@ -4,6 +4,9 @@
 #include <math.h>
 
 #include "core/passes/lower.h"
+#include "core/train/diagnostics.h"
+#include "core/train/low_type.h"
+#include "core/train/standardize.h"
 
 /* From here on the trainer's model is the one that the choice of parameters leaves. */
 static tw_status create_weights(tw_trainer *trainer)
@@ -29,6 +32,7 @@ static tw_status create_state(tw_trainer *trainer)
 {
     tw_training_state *state = &trainer->state;
     state->settings = trainer->settings;
+    TW_TRY(tw_standardize_model(trainer));
     TW_TRY(create_weights(trainer));
     TW_TRY(
         tw_objective_create(trainer->model, state->settings, &trainer->arena, &state->objective));
@@ -71,7 +75,11 @@ static tw_status set_up(tw_trainer *trainer, const tw_options *options)
 
     TW_TRY(tw_devices_open(&trainer->devices, context, settings->device, settings->strict_placement,
                            (int)settings->threads));
+    tw_report_slow_low_type(settings, &trainer->devices);
     TW_TRY(create_state(trainer));
+    if (settings->load_weights)
+        TW_TRY(tw_trainer_load_weights(trainer, settings->load_weights));
+    TW_TRY(tw_diagnostics_set_up(trainer));
     return create_buffers(trainer);
 }
 

@@ -1,0 +1,91 @@
+#include "core/train/checkpointing.h"
+
+#include <inttypes.h>
+
+/* -1 if there is none. */
+static int64_t newest_step(const tw_series *series)
+{
+    return series->steps.count > 0 ? series->steps.items[series->steps.count - 1] : -1;
+}
+
+/* Gives how many checkpoints are left without the damaged ones that follow the one loaded. */
+static tw_status load_newest_whole(tw_trainer *trainer, tw_series *series, size_t *out_count)
+{
+    tw_context *context = trainer->arena.context;
+    for (*out_count = series->steps.count; *out_count > 0; --*out_count) {
+        int64_t step = series->steps.items[*out_count - 1];
+        const char *path = tw_series_path(series, step, &series->arena);
+        tw_status status = path ? tw_trainer_load_checkpoint(trainer, path) : tw_out_of_memory();
+        if (!status)
+            tw_log(context, TW_LOG_NOTICE, "resuming after step %" PRId64 " from %s",
+                   trainer->counters.updates, path);
+        if (tw_status_code(status) != TW_INVALID_DATA)
+            return status;
+        tw_log(context, TW_LOG_WARNING, "%s", tw_status_message(status));
+        tw_status_destroy(status);
+    }
+    return tw_fail(TW_INVALID_DATA,
+                   "every checkpoint in %s is damaged; choose another folder to start afresh",
+                   series->path);
+}
+
+static tw_status resume(tw_trainer *trainer, tw_series *series)
+{
+    if (series->steps.count == 0) {
+        tw_log(trainer->arena.context, TW_LOG_NOTICE,
+               "%s holds no checkpoint, so training starts afresh", series->path);
+        return NULL;
+    }
+    size_t count;
+    TW_TRY(load_newest_whole(trainer, series, &count));
+    while (series->steps.count > count)
+        TW_TRY(tw_series_set_aside(series));
+    return NULL;
+}
+
+tw_status tw_checkpointing_start(tw_trainer *trainer, tw_series *series)
+{
+    const tw_settings *settings = trainer->settings;
+    if (!settings->checkpoint_dir) {
+        if (!settings->resume && settings->checkpoint_every == TW_NO_INTEGER)
+            return NULL;
+        return tw_fail(TW_INVALID_ARGUMENT, "%s needs checkpoint-dir",
+                       settings->resume ? "resume" : "checkpoint-every");
+    }
+    TW_TRY(tw_annotate(tw_series_open(series, trainer->arena.context, settings->checkpoint_dir),
+                       "checkpoint-dir"));
+
+    /* A trainer that fits again goes on with its own series. */
+    if (trainer->started_checkpoints && newest_step(series) <= trainer->counters.updates)
+        return NULL;
+    if (settings->resume)
+        TW_TRY(resume(trainer, series));
+    else if (series->steps.count > 0)
+        return tw_fail(TW_INVALID_ARGUMENT,
+                       "checkpoint-dir: %s already holds checkpoints, up to step %" PRId64
+                       "; set resume, or choose another folder",
+                       series->path, newest_step(series));
+    trainer->started_checkpoints = true;
+    return NULL;
+}
+
+bool tw_checkpointing_is_due(const tw_trainer *trainer)
+{
+    int64_t interval = trainer->settings->checkpoint_every;
+    return interval != TW_NO_INTEGER && trainer->counters.updates % interval == 0;
+}
+
+tw_status tw_checkpointing_save(tw_trainer *trainer, tw_series *series)
+{
+    int64_t step = trainer->counters.updates;
+    if (step == newest_step(series))
+        return NULL;
+
+    tw_arena arena = {.context = trainer->arena.context};
+    const char *path = tw_series_path(series, step, &arena);
+    tw_status status = path ? tw_trainer_save_checkpoint(trainer, path) : tw_out_of_memory();
+    if (!status)
+        status = tw_series_add(series, step, (size_t)trainer->settings->keep_checkpoints, &arena);
+    tw_arena_release(&arena);
+    return tw_annotate(status, "the checkpoint of step %" PRId64, step);
+}

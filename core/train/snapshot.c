@@ -1,0 +1,192 @@
+/* Saving all of a trainer's state as one checkpoint, and loading it. */
+#include "core/checkpoint/checkpoint.h"
+#include "core/train/training_record.h"
+#include "core/train/weight_files.h"
+
+/* The record's checksums of the frozen weights that are left to the model's file. */
+static const char OMITTED_KEY[] = "unchanged_weights";
+
+static const char *name_of(const tw_weight *weight)
+{
+    return weight->initializer->tensor.name;
+}
+
+/* NULL when memory runs out. */
+static const char *moment_name(const tw_weight *weight, size_t state, tw_arena *arena)
+{
+    return tw_arena_format(arena, "%s.moment%zu", name_of(weight), state + 1);
+}
+
+static size_t moment_count(const tw_training_state *state, const tw_weight *weight)
+{
+    if (weight->choice.role != TW_ROLE_PARAMETER)
+        return 0;
+    return tw_optimizer_state_count(&state->optimizer, (size_t)(weight - state->weights.items));
+}
+
+static json_int_t original_checksum(const tw_model *model, const tw_weight *weight)
+{
+    const tw_tensor *tensor = &weight->initializer->tensor;
+    tw_digest digest = {0};
+    tw_digest_add(&digest, tensor->data, tw_shape_bytes(tensor->shape, tensor->dtype));
+    tw_model_evict(model, weight->initializer);
+    return digest.crc;
+}
+
+/* ---- Saving ---- */
+
+static tw_status add_weight(const tw_training_state *state, const tw_weight *weight,
+                            tw_arena *arena, tw_variable_list *parts, json_t *omitted)
+{
+    bool is_omitted = false;
+    if (tw_weight_is_frozen(weight))
+        TW_TRY(tw_variable_is_initial(&weight->variable, arena->context, &is_omitted));
+    if (is_omitted) {
+        json_t *checksum = json_integer(original_checksum(state->weights.model, weight));
+        /* A name that JSON cannot hold goes on to be refused as a tensor's. */
+        if (json_object_set_new(omitted, name_of(weight), checksum) == 0)
+            return NULL;
+    }
+
+    tw_named_variable named = {name_of(weight), &weight->variable};
+    if (!TW_APPEND(arena, &parts[TW_CHECKPOINT_WEIGHTS], named))
+        return tw_out_of_memory();
+    for (size_t i = 0; i < moment_count(state, weight); i++) {
+        tw_named_variable moment = {moment_name(weight, i, arena), &weight->states[i]};
+        if (!moment.name || !TW_APPEND(arena, &parts[TW_CHECKPOINT_MOMENTS], moment))
+            return tw_out_of_memory();
+    }
+    return NULL;
+}
+
+static tw_status save(const tw_training_state *state, const char *path, json_t *record,
+                      tw_arena *arena)
+{
+    json_t *omitted = json_object();
+    if (json_object_set_new(record, OMITTED_KEY, omitted) != 0)
+        return tw_out_of_memory();
+    tw_variable_list parts[TW_CHECKPOINT_PART_COUNT] = {0};
+    for (size_t i = 0; i < state->weights.count; i++)
+        if (tw_weight_is_stored(&state->weights.items[i]))
+            TW_TRY(add_weight(state, &state->weights.items[i], arena, parts, omitted));
+    return tw_checkpoint_write(path, record, parts, arena);
+}
+
+tw_status tw_trainer_save_checkpoint(tw_trainer *trainer, const char *path)
+{
+    TW_REQUIRE(trainer);
+    TW_REQUIRE(path);
+    TW_TRY(tw_trainer_require_between_updates(trainer));
+    json_t *record;
+    TW_TRY(tw_training_record_create(trainer, &record));
+    tw_arena arena = {.context = trainer->arena.context};
+    tw_status status = save(&trainer->state, path, record, &arena);
+    tw_arena_release(&arena);
+    json_decref(record);
+    return status;
+}
+
+/* ---- Loading ---- */
+
+/* What a variable is to become. */
+typedef struct assignment {
+    tw_variable *variable;
+    const tw_data_file *file;
+    const tw_array *array; /* NULL for its initial elements */
+} assignment;
+
+typedef struct loading {
+    tw_arena arena;
+    const char *path;
+    tw_checkpoint checkpoint;
+    TW_VECTOR(assignment) assignments;
+} loading;
+
+static const tw_array *find_array(const loading *load, tw_checkpoint_part part, const char *name)
+{
+    return tw_map_find_name(&load->checkpoint.parts[part]->arrays_by_name, name);
+}
+
+static tw_status plan_variable(loading *load, tw_variable *variable, tw_checkpoint_part part,
+                               const char *name)
+{
+    if (!name)
+        return tw_out_of_memory();
+    assignment planned = {variable, load->checkpoint.parts[part], find_array(load, part, name)};
+    if (planned.array)
+        TW_TRY(tw_variable_check_source(variable, planned.array));
+    return TW_APPEND(&load->arena, &load->assignments, planned) ? NULL : tw_out_of_memory();
+}
+
+static tw_status check_omitted(const loading *load, const tw_model *model, const tw_weight *weight)
+{
+    const json_t *omitted = json_object_get(load->checkpoint.training, OMITTED_KEY);
+    const json_t *checksum = json_object_get(omitted, name_of(weight));
+    if (!checksum)
+        tw_log(load->arena.context, TW_LOG_WARNING,
+               "checkpoint %s lacks '%s', which starts from the model's value", load->path,
+               name_of(weight));
+    else if (json_integer_value(checksum) != original_checksum(model, weight))
+        return tw_fail(TW_INVALID_ARGUMENT,
+                       "checkpoint %s is another model's: its frozen weight '%s' had other values "
+                       "than in %s",
+                       load->path, name_of(weight), model->source);
+    return NULL;
+}
+
+static tw_status plan_weight(loading *load, const tw_training_state *state, tw_weight *weight)
+{
+    if (!find_array(load, TW_CHECKPOINT_WEIGHTS, name_of(weight)))
+        TW_TRY(check_omitted(load, state->weights.model, weight));
+    TW_TRY(plan_variable(load, &weight->variable, TW_CHECKPOINT_WEIGHTS, name_of(weight)));
+    for (size_t i = 0; i < moment_count(state, weight); i++)
+        TW_TRY(plan_variable(load, &weight->states[i], TW_CHECKPOINT_MOMENTS,
+                             moment_name(weight, i, &load->arena)));
+    return NULL;
+}
+
+static tw_status plan(loading *load, const tw_training_state *state)
+{
+    const tw_data_file *file = load->checkpoint.parts[TW_CHECKPOINT_WEIGHTS];
+    for (size_t i = 0; i < file->arrays.count; i++)
+        if (!tw_weights_find_stored(&state->weights, file->arrays.items[i]->name))
+            return tw_fail(TW_INVALID_ARGUMENT,
+                           "checkpoint %s holds '%s', which is now absent, constant or tied; give "
+                           "standardize, train, tie and untie as they were",
+                           load->path, file->arrays.items[i]->name);
+    for (size_t i = 0; i < state->weights.count; i++)
+        if (tw_weight_is_stored(&state->weights.items[i]))
+            TW_TRY(plan_weight(load, state, &state->weights.items[i]));
+    return NULL;
+}
+
+static tw_status restore(tw_trainer *trainer, loading *load)
+{
+    tw_counters counters;
+    TW_TRY(tw_checkpoint_open(load->path, &load->arena, &load->checkpoint));
+    TW_TRY(tw_training_record_accept(trainer, load->checkpoint.training, load->path, &counters));
+    TW_TRY(plan(load, &trainer->state));
+
+    trainer->steps.awaiting_backward = NULL;
+    for (size_t i = 0; i < load->assignments.count; i++) {
+        const assignment *next = &load->assignments.items[i];
+        TW_TRY(next->array ? tw_variable_restore(next->variable, next->file, next->array)
+                           : tw_variable_reset(next->variable, load->arena.context));
+    }
+    trainer->counters = counters;
+    trainer->forward_steps = 0;
+    trainer->was_restored = true;
+    return NULL;
+}
+
+tw_status tw_trainer_load_checkpoint(tw_trainer *trainer, const char *path)
+{
+    TW_REQUIRE(trainer);
+    TW_REQUIRE(path);
+    TW_TRY(tw_trainer_require_between_updates(trainer));
+    loading load = {.arena = {.context = trainer->arena.context}, .path = path};
+    tw_status status = restore(trainer, &load);
+    tw_checkpoint_close(&load.checkpoint);
+    tw_arena_release(&load.arena);
+    return status;
+}

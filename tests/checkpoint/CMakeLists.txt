@@ -1,0 +1,2 @@
+tw_add_suite(checkpoint)
+tw_add_suite(safetensors)
