@@ -170,13 +170,14 @@ static void print_placement_reasons(const json_t *launches)
 
 static void print_memory(const json_t *devices)
 {
-    tw_table table = {.column_count = 4};
+    tw_table table = {.column_count = 5};
     for (size_t i = 0; i < json_array_size(devices); i++) {
         const json_t *device = json_array_get(devices, i);
         add_member(&table, device, "device");
         add_size(&table, "variables", tw_cli_integer_member(device, "variable_bytes"));
         add_size(&table, "constants", tw_cli_integer_member(device, "constant_bytes"));
         add_size(&table, "arena", tw_cli_integer_member(device, "arena_bytes"));
+        add_size(&table, "total", tw_cli_integer_member(device, "total_bytes"));
     }
     tw_table_print(&table, "Memory");
 }

@@ -1,4 +1,4 @@
-target_sources(tw_core PRIVATE checks.c class_loss.c registry.c rules.c)
+target_sources(tw_core PRIVATE checks.c class_loss.c describe.c registry.c rules.c)
 
 add_subdirectory(primitives)
 add_subdirectory(composites)

@@ -2,6 +2,7 @@
 #ifndef TW_OPS_RULES_H
 #define TW_OPS_RULES_H
 
+#include "ops/describe.h"
 #include "ops/descriptors.h"
 #include "ops/ops.h"
 

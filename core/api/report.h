@@ -2,13 +2,7 @@
 #ifndef TW_API_REPORT_H
 #define TW_API_REPORT_H
 
-#include <jansson.h>
-
-#include "core/base/context.h"
-
-/* Text from a model or plugin need not be valid UTF-8; if it is not, its bytes above ASCII become
- * question marks. NULL text gives JSON's null. Returns NULL when memory runs out. */
-json_t *tw_json_text(tw_context *context, const char *text);
+#include "core/base/json.h"
 
 /* Appends item, which it consumes. If either is NULL, or memory runs out, *array becomes NULL. So
  * a failure anywhere reaches the root, since json_pack refuses NULL too. */

@@ -2,7 +2,7 @@
 #include "core/api/report.h"
 #include "core/graph/print.h"
 #include "core/passes/lower.h"
-#include "core/train/trainer.h"
+#include "core/train/memory.h"
 
 /* For free axes other than the batch, such as a sequence's length or an image's height. */
 #define ASSUMED_SIZE 32
@@ -15,6 +15,7 @@ typedef struct inspection {
     tw_arena *arena;
     tw_unsupported_nodes unsupported;
     tw_planned_step *step; /* NULL if there is no plan */
+    tw_plans_ahead plans;
     const char *note;
     bool knows_gradients;
 } inspection;
@@ -81,6 +82,10 @@ static tw_status make_plan(inspection *state)
     trainer->request.refusals = &refusals;
     tw_status status = tw_trainer_plan(trainer, &state->step);
     trainer->request.refusals = NULL;
+    if (!status)
+        status = tw_plans_ahead_list(trainer, state->step, &state->plans);
+    if (!status)
+        status = tw_memory_check_limit(trainer, state->step);
     if (tw_status_code(status) == TW_UNSUPPORTED)
         return list_refusals(state, &refusals, status);
     if (tw_status_code(status) == TW_INVALID_ARGUMENT && trainer->state.objective.labels.count > 0)
@@ -191,31 +196,35 @@ static json_t *describe_placement(tw_context *context, const tw_plan *plan)
     return list;
 }
 
-static json_t *describe_memory(tw_context *context, const tw_plan *plan)
+static json_t *describe_memory(const inspection *state)
 {
+    const tw_devices *devices = &state->trainer->devices;
     json_t *list = json_array();
-    for (size_t i = 0; i < plan->devices->targets.count; i++) {
-        const tw_plan_memory *memory = &plan->memory[i];
-        if (memory->variable_bytes + memory->constant_bytes + memory->arena_bytes == 0)
+    for (size_t i = 0; i < devices->targets.count; i++) {
+        tw_memory_need need = tw_memory_need_on(state->trainer, &state->plans, i);
+        if (need.total == 0)
             continue;
-        json_t *device = tw_json_text(context, plan->devices->targets.items[i]->name);
-        tw_json_append(&list, json_pack("{s:o, s:I, s:I, s:I}", "device", device, "variable_bytes",
-                                        (json_int_t)memory->variable_bytes, "constant_bytes",
-                                        (json_int_t)memory->constant_bytes, "arena_bytes",
-                                        (json_int_t)memory->arena_bytes));
+        json_t *device = tw_json_text(state->context, devices->targets.items[i]->name);
+        tw_json_append(&list,
+                       json_pack("{s:o, s:I, s:I, s:I, s:I}", "device", device, "variable_bytes",
+                                 (json_int_t)need.variables, "constant_bytes",
+                                 (json_int_t)need.constants, "arena_bytes", (json_int_t)need.arenas,
+                                 "total_bytes", (json_int_t)need.total));
     }
     return list;
 }
 
-static json_t *describe_plan(tw_context *context, const tw_planned_step *step)
+static json_t *describe_plan(const inspection *state)
 {
+    tw_context *context = state->context;
+    const tw_planned_step *step = state->step;
     if (!step)
         return json_null();
     const tw_step_request *request = &step->request;
     const char *kind = request->kind == TW_STEP_RUN ? "inference" : "training";
     json_t *inputs = describe_tensors(context, request->tensors, request->tensor_count);
     json_t *placement = describe_placement(context, step->plan);
-    json_t *memory = describe_memory(context, step->plan);
+    json_t *memory = describe_memory(state);
     return json_pack("{s:s, s:o, s:o, s:o}", "kind", kind, "inputs", inputs, "placement", placement,
                      "memory", memory);
 }
@@ -241,7 +250,7 @@ static json_t *describe_model(const inspection *state)
         {"notices", describe_remarks(state, TW_LOG_NOTICE)},
         {"warnings", describe_remarks(state, TW_LOG_WARNING)},
         {"unsupported", describe_unsupported(state)},
-        {"plan", describe_plan(context, state->step)},
+        {"plan", describe_plan(state)},
         {"plan_note", tw_json_text(context, state->note)},
     };
 

@@ -2,6 +2,7 @@
 #ifndef TW_GRAPH_OP_H
 #define TW_GRAPH_OP_H
 
+#include "core/base/text.h"
 #include "core/graph/layout.h"
 
 typedef struct tw_graph tw_graph;
@@ -44,6 +45,24 @@ static inline tw_strided tw_evaluation_output(const tw_evaluation *evaluation, s
     return (tw_strided){&node->outputs[index], evaluation->operands[node->input_count + index]};
 }
 
+/* What an op does with f32 operands under mixed precision. */
+typedef enum tw_precision_use {
+    TW_USES_F32,       /* low inputs are widened for it */
+    TW_USES_LOW_TYPE,  /* its inputs are narrowed for it */
+    TW_FOLLOWS_INPUTS, /* it is low where its inputs already are, like every view and assembly */
+    TW_WIDENS_LOADS,   /* an elementwise program, which reads either type and computes in f32 */
+} tw_precision_use;
+
+#define TW_INPUT_BIT(input) ((uint32_t)1 << (input))
+
+/* Zeroed, it keeps a kernel in f32, which is always safe. */
+typedef struct tw_precision_policy {
+    tw_precision_use use;
+    uint32_t f32_inputs;  /* statistics, which are never narrowed */
+    uint32_t mask_inputs; /* added to scores; finite elements stay finite when they are narrowed */
+    bool (*needs_f32)(const tw_node *node); /* picks out exceptions to use; may be NULL */
+} tw_precision_policy;
+
 typedef struct tw_op {
     const char *name; /* for kernels, the TW_OP_ name */
     tw_op_level level;
@@ -61,6 +80,8 @@ typedef struct tw_op {
      * their strides and element sizes agree. NULL means never. */
     bool (*may_overwrite)(const tw_node *node, size_t input, size_t output);
 
+    tw_precision_policy precision;
+
     /* Primitives. Evaluators accumulate in double, favour clarity, and allow may_overwrite. */
     void (*evaluate)(const tw_evaluation *evaluation);
     size_t (*scratch_bytes)(const tw_node_view *node); /* NULL means none */
@@ -75,6 +96,9 @@ typedef struct tw_op {
 
     /* Assemblies. Finds the part of the output that an input fills. */
     tw_region (*destination)(const tw_node *node, size_t input, const tw_layout *output);
+
+    /* Appends the attributes, on one line, for people to read. NULL if shapes say it all. */
+    void (*describe)(const tw_node *node, tw_text *text);
 } tw_op;
 
 #endif

@@ -31,7 +31,13 @@ static void print_node(const tw_node *node, tw_text *text)
             tw_text_append(text, ", ");
         print_use(node->inputs[i], text);
     }
-    tw_text_append(text, ")  # %s", tw_segment_name(node->site.segment));
+    tw_text_append(text, ")");
+    if (node->op->describe) {
+        tw_text_append(text, " {");
+        node->op->describe(node, text);
+        tw_text_append(text, "}");
+    }
+    tw_text_append(text, "  # %s", tw_segment_name(node->site.segment));
     if (node->site.origin)
         tw_text_append(text, ", %s", node->site.origin);
     if (node->site.device != TW_NO_DEVICE)

@@ -8,7 +8,8 @@
 const char *tw_segment_name(tw_segment segment);
 
 /* Appends a line for each node and effect, such as
- *     %5 f32[4, 10] = matmul(input, %4)  # forward, Gemm 'fc' */
+ *     %5 f32[4, 10] = matmul(input, %4)  # forward, Gemm 'fc'
+ * with any attributes in braces after the inputs. */
 void tw_graph_print(const tw_graph *graph, tw_text *text);
 
 #endif

@@ -8,6 +8,11 @@
 /* Drops the nodes that no result, assignment or check needs. */
 TW_MUST_USE tw_status tw_drop_dead_code(const tw_graph *graph, tw_graph **out_graph);
 
+/* Moves the forward and backward segments' f32 work into low_type, f16 or bf16, as far as each op's
+ * tw_precision_policy allows. Leaves and effects keep their types. It leaves dead code behind. */
+TW_MUST_USE tw_status tw_mix_precision(const tw_graph *graph, tw_dtype low_type,
+                                       tw_graph **out_graph);
+
 /* Keeps one of each set of equal nodes and of equal small constants. Variables never merge, nor do
  * different devices' nodes, nor different ONNX nodes' random nodes, whose streams differ. */
 TW_MUST_USE tw_status tw_merge_duplicates(const tw_graph *graph, tw_graph **out_graph);
@@ -16,5 +21,9 @@ TW_MUST_USE tw_status tw_merge_duplicates(const tw_graph *graph, tw_graph **out_
  * device takes them, and turns uniform constants into immediates. Needs a partitioned graph. */
 TW_MUST_USE tw_status tw_fuse_elementwise(const tw_graph *graph, const tw_devices *devices,
                                           tw_graph **out_graph);
+
+/* Has the backward segment build most activations again, rather than keep them from the forward
+ * one. It repeats nodes as they are, so no result changes by a bit as long as no pass follows. */
+TW_MUST_USE tw_status tw_recompute_activations(const tw_graph *graph, tw_graph **out_graph);
 
 #endif

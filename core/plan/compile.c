@@ -22,6 +22,14 @@ static tw_status drop_dead_code(const tw_graph *graph, const pass_setting *setti
     return tw_drop_dead_code(graph, out_graph);
 }
 
+static tw_status mix_precision(const tw_graph *graph, const pass_setting *setting,
+                               tw_graph **out_graph)
+{
+    if (setting->options.low_type == TW_NO_DTYPE)
+        return NULL;
+    return tw_mix_precision(graph, setting->options.low_type, out_graph);
+}
+
 static tw_status merge_duplicates(const tw_graph *graph, const pass_setting *setting,
                                   tw_graph **out_graph)
 {
@@ -41,8 +49,14 @@ static tw_status fuse(const tw_graph *graph, const pass_setting *setting, tw_gra
     return tw_fuse_elementwise(graph, setting->devices, out_graph);
 }
 
+static tw_status recompute(const tw_graph *graph, const pass_setting *setting, tw_graph **out_graph)
+{
+    return setting->options.recompute ? tw_recompute_activations(graph, out_graph) : NULL;
+}
+
 static const pass passes[] = {
     {"dead-code", drop_dead_code},
+    {"precision", mix_precision},
     {"duplicates", merge_duplicates},
     {"partition", partition},
     /* Decompositions compute all of a composite's outputs, needed or not. */
@@ -50,9 +64,17 @@ static const pass passes[] = {
     /* A gradient's decomposition builds again what it needs of the forward one's. */
     {"duplicate-parts", merge_duplicates},
     {"fuse", fuse},
+    /* Last, since merging would undo it, and fusing its repeats in other ways would round them
+     * differently. */
+    {"recompute", recompute},
 };
 
-#define PASS_COUNT (sizeof passes / sizeof *passes)
+#define PASS_COUNT TW_COUNT_OF(passes)
+
+const char *tw_pass_name(size_t index)
+{
+    return index < PASS_COUNT ? passes[index].name : NULL;
+}
 
 tw_status tw_compile(const tw_graph *graph, const tw_devices *devices, tw_compile_options options,
                      tw_compilation *out_compilation)
@@ -69,6 +91,8 @@ tw_status tw_compile(const tw_graph *graph, const tw_devices *devices, tw_compil
         TW_TRY(passes[i].run(graph, &setting, &after[i]));
         if (after[i])
             graph = after[i];
+        if (options.observer)
+            TW_TRY(options.observer(options.observer_data, i, graph));
     }
 
     TW_TRY(tw_schedule_build(schedule, graph, devices));

@@ -4,10 +4,20 @@
 
 #include "core/plan/schedule.h"
 
+/* The passes, in the order in which they run. NULL past the end. */
+const char *tw_pass_name(size_t index);
+
+/* Sees the graph after each pass, even one that is turned off. An error ends the compilation. */
+typedef tw_status tw_pass_observer(void *data, size_t pass, const tw_graph *graph);
+
 /* Zeroed, it gives the fastest step. */
 typedef struct tw_compile_options {
     bool unfused;
+    tw_dtype low_type; /* for mixed precision, or TW_NO_DTYPE */
+    bool recompute;
     tw_arena_slot arena;
+    tw_pass_observer *observer;
+    void *observer_data;
 } tw_compile_options;
 
 typedef struct tw_compilation {

@@ -15,6 +15,7 @@ typedef struct builder {
     tw_schedule *schedule;
     const tw_devices *devices;
     location *locations; /* by value id; a leaf's is made on first use */
+    location *copies;    /* by value id: a dense copy, if a view has needed one */
     tw_site site;        /* of the launches being added */
     bool out_of_memory;
     tw_buffer placeholder; /* stands in for buffers that could not be allocated */
@@ -160,18 +161,23 @@ static void follow(builder *state, const location *where)
     state->site.device = where->buffer->device;
 }
 
+/* Only the views that need a copy read it. So a kernel's strides, and with them its rounding, do
+ * not depend on which other nodes have run, and a recomputed node repeats exactly. */
 static void lay_out_view(builder *state, const tw_node *node)
 {
     location *input = locate(state, node->inputs[0]);
+    location *copy = &state->copies[node->inputs[0]->id];
     for (size_t i = 0; i < node->output_count; i++) {
         location *output = &state->locations[node->outputs[i]->id];
-        if (!tw_view_region(node, i, &input->region, &output->region)) {
-            /* Later consumers of the input get the copy too, so that the original can die. */
-            follow(state, input);
-            *input = copy_of(state, *input);
-            tw_view_region(node, i, &input->region, &output->region);
-        }
         output->buffer = input->buffer;
+        if (tw_view_region(node, i, &input->region, &output->region))
+            continue;
+        if (!copy->buffer) {
+            follow(state, input);
+            *copy = copy_of(state, *input);
+        }
+        output->buffer = copy->buffer;
+        tw_view_region(node, i, &copy->region, &output->region);
     }
 }
 
@@ -274,7 +280,6 @@ static void add_assignments(builder *state, const tw_graph *graph)
         sources[i] = *detach(state, graph->assigned.items[i]->assigned);
 
     for (size_t i = 0; i < graph->assigned.count; i++) {
-        /* A variable is dense, so no copy has ever taken the place of its location. */
         location *variable = locate(state, graph->assigned.items[i]);
         settle(state, variable->buffer, sources[i].buffer->device);
         follow(state, variable);
@@ -297,6 +302,7 @@ tw_status tw_schedule_build(tw_schedule *schedule, const tw_graph *graph, const 
 {
     builder state = {.schedule = schedule, .devices = devices};
     state.locations = allocate(&state, graph->values.count, sizeof *state.locations);
+    state.copies = allocate(&state, graph->values.count, sizeof *state.copies);
     schedule->fetch_count = graph->results.count + graph->checks.count;
     schedule->fetches = allocate(&state, schedule->fetch_count, sizeof *schedule->fetches);
 

@@ -1,1 +1,1 @@
-target_sources(tw_core PRIVATE plan.c run.c)
+target_sources(tw_core PRIVATE plan.c profile.c run.c trace.c)

@@ -150,7 +150,6 @@ static bool list_leaves(tw_plan *plan, const tw_schedule *schedule)
             if (!TW_APPEND(&plan->arena, &plan->uploads, upload))
                 return false;
         } else if (buffer->kind == TW_BUFFER_VARIABLE) {
-            plan->memory[buffer->device].variable_bytes += buffer->bytes;
             if (!TW_APPEND(&plan->arena, &plan->variables, buffer->leaf->variable))
                 return false;
         }

@@ -7,6 +7,10 @@
 #include "core/device/variable.h"
 #include "core/plan/compile.h"
 
+/* See profile.h. */
+typedef struct tw_profile tw_profile;
+typedef struct tw_profile_row tw_profile_row;
+
 /* A device address, relative to an allocation that may not exist yet or may move. */
 typedef struct tw_address {
     void *const *base;
@@ -23,6 +27,7 @@ typedef struct tw_plan_launch {
     void **pointers;       /* the same, resolved */
     const char *op;
     tw_site site;
+    tw_profile_row *profile_row;
 } tw_plan_launch;
 
 /* A copy between the host and a device at the start or end of a step. */
@@ -36,7 +41,7 @@ typedef struct tw_plan_exchange {
 
 /* What the plan needs of one device. */
 typedef struct tw_plan_memory {
-    size_t arena_bytes, constant_bytes, variable_bytes;
+    size_t arena_bytes, constant_bytes;
     void *host_constants; /* until they are uploaded */
     void *constants;
     void *resolved_arena; /* where the arena was when pointers were last resolved */
@@ -58,6 +63,9 @@ typedef struct tw_plan {
 
     void *staging; /* host memory for transfers */
     bool loaded;
+
+    tw_profile *profile; /* borrowed; NULL unless launches are timed */
+    bool has_run[TW_SEGMENT_COUNT];
 } tw_plan;
 
 /* Compiles a graph and prepares its kernels, but takes no device memory yet. The plan borrows the

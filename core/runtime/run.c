@@ -1,8 +1,9 @@
 /* Running a plan. */
 #include <inttypes.h>
 
+#include "core/base/clock.h"
 #include "core/device/plugin.h"
-#include "core/runtime/plan.h"
+#include "core/runtime/profile.h"
 
 static void *resolve(tw_address address)
 {
@@ -86,24 +87,39 @@ static tw_status transfer(const tw_plan *plan, const tw_plan_launch *launch)
     return tw_target_wait(to, tw_target_upload(to, launch->pointers[1], plan->staging, bytes));
 }
 
+static tw_status start(const tw_plan *plan, const tw_plan_launch *launch, tw_message *message)
+{
+    const tw_prepared *prepared = launch->prepared;
+    if (!prepared)
+        return transfer(plan, launch);
+    void *scratch = launch->pointers[launch->operand_count];
+    tw_code code = prepared->definition->launch(prepared->kernel, launch->pointers, scratch,
+                                                launch->target->stream, message);
+    if (code == TW_OK)
+        return NULL;
+    return tw_annotate(tw_provider_status(code, message), "%s: %s failed on device %s",
+                       launch->site.origin, launch->op, launch->target->name);
+}
+
+static tw_status run_timed(const tw_plan *plan, const tw_plan_launch *launch, tw_message *message)
+{
+    /* Uploads may still be under way. */
+    TW_TRY(tw_target_wait(launch->target, NULL));
+    double start_time = tw_seconds();
+    TW_TRY(tw_target_wait(launch->target, start(plan, launch, message)));
+    tw_profile_record(plan->profile, launch->profile_row, start_time);
+    return NULL;
+}
+
 static tw_status launch_all(const tw_plan *plan, tw_segment first, tw_segment last)
 {
+    /* A first run pays for fresh pages and for what kernels set up lazily. */
+    bool is_timed = plan->profile && plan->has_run[first];
     tw_message message = {""};
     for (size_t i = 0; i < plan->launches.count; i++) {
         const tw_plan_launch *launch = &plan->launches.items[i];
-        const tw_prepared *prepared = launch->prepared;
-        if (launch->site.segment < first || launch->site.segment > last)
-            continue;
-        if (!prepared) {
-            TW_TRY(transfer(plan, launch));
-            continue;
-        }
-        void *scratch = launch->pointers[launch->operand_count];
-        tw_code code = prepared->definition->launch(prepared->kernel, launch->pointers, scratch,
-                                                    launch->target->stream, &message);
-        if (code != TW_OK)
-            return tw_annotate(tw_provider_status(code, &message), "%s: %s failed on device %s",
-                               launch->site.origin, launch->op, launch->target->name);
+        if (launch->site.segment >= first && launch->site.segment <= last)
+            TW_TRY(is_timed ? run_timed(plan, launch, &message) : start(plan, launch, &message));
     }
     return NULL;
 }
@@ -152,6 +168,8 @@ tw_status tw_plan_run_segments(tw_plan *plan, const void *const *inputs, tw_segm
     tw_status status = enqueue(plan, inputs, first, last);
     for (size_t i = 0; i < plan->devices->targets.count; i++)
         status = tw_target_wait(plan->devices->targets.items[i], status);
+    for (tw_segment segment = first; segment <= last; segment++)
+        plan->has_run[segment] = true;
     return status ? status : report_checks(plan);
 }
 

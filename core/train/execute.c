@@ -1,5 +1,8 @@
 /* Planning and running the latest request. */
-#include "core/train/trainer.h"
+#include "core/runtime/profile.h"
+#include "core/train/diagnostics.h"
+#include "core/train/low_type.h"
+#include "core/train/memory.h"
 
 static void report_fallback(tw_trainer *trainer, const tw_plan *plan)
 {
@@ -22,33 +25,52 @@ static void report_fallback(tw_trainer *trainer, const tw_plan *plan)
            first->site.reason);
 }
 
-static tw_compile_options compile_options(const tw_trainer *trainer)
+static tw_compile_options compile_options(const tw_trainer *trainer, tw_graph_dump *dump)
 {
     return (tw_compile_options){
         .unfused = !trainer->settings->fusion,
-        .arena = trainer->request.kind == TW_STEP_SPLIT ? TW_ARENA_SAVED : TW_ARENA_SHARED,
+        .low_type = tw_low_type(trainer->settings),
+        .recompute = trainer->settings->recompute,
+        .arena = dump->kind == TW_STEP_SPLIT ? TW_ARENA_SAVED : TW_ARENA_SHARED,
+        .observer = tw_graph_dump_write,
+        .observer_data = dump,
     };
 }
 
-tw_status tw_trainer_plan(tw_trainer *trainer, tw_planned_step **out_step)
+tw_status tw_trainer_plan_request(tw_trainer *trainer, const tw_step_request *request,
+                                  tw_planned_step **out_step)
 {
-    *out_step = tw_step_cache_find(&trainer->steps, &trainer->request);
+    *out_step = tw_step_cache_find(&trainer->steps, request);
     if (*out_step)
         return NULL;
 
+    trainer->compilations++;
+    tw_graph_dump dump = {trainer, request->kind};
     tw_arena names = {.context = trainer->arena.context};
     tw_step_graph step;
-    tw_status status = tw_step_build(&trainer->state, &trainer->request, &names, &step);
+    tw_status status = tw_step_build(&trainer->state, request, &names, &step);
     if (!status)
-        status = tw_step_cache_add(&trainer->steps, &trainer->request, &step,
-                                   trainer->state.objective.terms.count, &trainer->devices,
-                                   compile_options(trainer), out_step);
+        status =
+            tw_step_cache_add(&trainer->steps, request, &step, trainer->state.objective.terms.count,
+                              &trainer->devices, compile_options(trainer, &dump), out_step);
     tw_graph_destroy(step.graph);
     tw_arena_release(&names);
 
     if (*out_step)
         report_fallback(trainer, (*out_step)->plan);
     return status;
+}
+
+tw_status tw_trainer_plan(tw_trainer *trainer, tw_planned_step **out_step)
+{
+    return tw_trainer_plan_request(trainer, &trainer->request, out_step);
+}
+
+/* What comes before a plan takes its memory. */
+static tw_status admit(tw_trainer *trainer, const tw_planned_step *step)
+{
+    TW_TRY(tw_memory_check_limit(trainer, step));
+    return trainer->profile ? tw_profile_attach(trainer->profile, step->plan) : NULL;
 }
 
 /* A training step's key depends on nothing that ran between the updates, and each forward-only step
@@ -132,9 +154,11 @@ tw_status tw_trainer_execute(tw_trainer *trainer, tw_planned_step **out_step)
     }
     TW_TRY(tw_trainer_plan(trainer, out_step));
     tw_planned_step *step = *out_step;
+    bool is_first_run = !step->plan->has_run[TW_FORWARD];
+    if (is_first_run)
+        TW_TRY(admit(trainer, step));
     TW_TRY(set_inputs(trainer, step));
 
-    bool is_first_run = !step->plan->loaded;
     tw_segment last = kind == TW_STEP_SPLIT ? TW_FORWARD : TW_UPDATE;
     tw_status status = tw_plan_run_segments(step->plan, step->inputs, TW_FORWARD, last);
     if (is_first_run)

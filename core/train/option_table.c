@@ -79,8 +79,8 @@ const tw_option tw_option_table[] = {
      .offset = FIELD(train_data)},
     {{.name = "test-data",
       .group = "Data",
-      .help = "Arrays to evaluate on: FILE.npz, or NAME=FILE for a .npy or IDX file. Training "
-              "evaluates them after each epoch.",
+      .help = "Arrays to evaluate on, from any source that train-data takes. Training evaluates "
+              "them after each epoch.",
       .type = TW_OPTION_LIST,
       .value_name = "SOURCE",
       .commands = TRAIN | EVAL},

@@ -154,7 +154,8 @@ typedef struct tw_dataset tw_dataset;
 
 TW_EXPORT TW_MUST_USE tw_status tw_dataset_create(tw_context *context, tw_dataset **out_dataset);
 TW_EXPORT void tw_dataset_destroy(tw_dataset *dataset);
-/* Adds "FILE.npz", or "NAME=FILE" for a .npy or IDX file. A failure changes nothing. */
+/* Adds a source such as "FILE.npz", a folder of records, or "NAME=FILE" for a .npy or IDX file. A
+ * failure changes nothing. */
 TW_EXPORT TW_MUST_USE tw_status tw_dataset_add(tw_dataset *dataset, const char *source);
 /* Gives an array the name of its input. Copies new_name. A failure changes nothing. */
 TW_EXPORT TW_MUST_USE tw_status tw_dataset_rename(tw_dataset *dataset, const char *name,

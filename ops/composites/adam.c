@@ -115,6 +115,7 @@ const tw_op tw_op_adam = {
     .backward_only = true,
     .may_overwrite = tw_optimizer_may_overwrite,
     .decompose = decompose_adam,
+    .describe = tw_describe_adam,
 };
 
 void tw_adam(const tw_update_scalars *scalars, const tw_adam_attributes *attributes,
@@ -204,6 +205,7 @@ const tw_op tw_op_lamb = {
     .backward_only = true,
     .may_overwrite = tw_optimizer_may_overwrite,
     .decompose = decompose_lamb,
+    .describe = tw_describe_lamb,
 };
 
 void tw_lamb(const tw_update_scalars *scalars, const tw_lamb_attributes *attributes,

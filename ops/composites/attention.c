@@ -250,6 +250,8 @@ const tw_op tw_op_attention = {
     .infer = infer_attention,
     .gradient = attention_gradient,
     .decompose = decompose_attention,
+    .precision = {.use = TW_USES_LOW_TYPE, .mask_inputs = TW_INPUT_BIT(MASK)},
+    .describe = tw_describe_attention,
 };
 
 /* ---- Its gradient ---- */
@@ -306,6 +308,10 @@ const tw_op tw_op_attention_gradient = {
     .infer = infer_attention_gradient,
     .backward_only = true,
     .decompose = decompose_attention_gradient,
+    .precision = {.use = TW_USES_LOW_TYPE,
+                  .f32_inputs = TW_INPUT_BIT(LOG_SUM),
+                  .mask_inputs = TW_INPUT_BIT(FIRST_OPERAND + MASK)},
+    .describe = tw_describe_attention,
 };
 
 tw_value *tw_attention(const tw_attention_inputs *inputs, tw_attention_attributes attributes)

@@ -44,6 +44,8 @@ const tw_op tw_op_dropout = {
     .gradient = dropout_gradient,
     .may_overwrite = tw_overwrites_first_input,
     .decompose = decompose_dropout,
+    .precision = {.use = TW_FOLLOWS_INPUTS},
+    .describe = tw_describe_dropout,
 };
 
 tw_value *tw_dropout(tw_value *x, tw_value *key, uint64_t stream, double ratio)

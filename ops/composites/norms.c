@@ -285,14 +285,15 @@ static void decompose_norm_gradient(const tw_node *node, tw_value *const *inputs
 #define NORM(op_name)                                                                             \
     {                                                                                             \
         .name = (op_name), .level = TW_COMPOSITE, .infer = infer_norm, .gradient = norm_gradient, \
-        .may_overwrite = tw_overwrites_first_input, .decompose = decompose_norm                   \
+        .may_overwrite = tw_overwrites_first_input, .decompose = decompose_norm,                  \
+        .describe = tw_describe_norm                                                              \
     }
 
 #define NORM_GRADIENT(op_name)                                                  \
     {                                                                           \
         .name = (op_name), .level = TW_COMPOSITE, .infer = infer_norm_gradient, \
         .backward_only = true, .may_overwrite = overwrites_dy,                  \
-        .decompose = decompose_norm_gradient                                    \
+        .decompose = decompose_norm_gradient, .describe = tw_describe_norm      \
     }
 
 const tw_op tw_op_batch_norm = NORM(TW_OP_BATCH_NORM);

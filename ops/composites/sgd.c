@@ -51,6 +51,7 @@ const tw_op tw_op_sgd = {
     .backward_only = true,
     .may_overwrite = tw_optimizer_may_overwrite,
     .decompose = decompose_sgd,
+    .describe = tw_describe_sgd,
 };
 
 void tw_sgd(const tw_update_scalars *scalars, const tw_sgd_attributes *attributes,

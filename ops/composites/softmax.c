@@ -46,6 +46,7 @@ const tw_op tw_op_softmax = {
     .gradient = softmax_gradient,
     .may_overwrite = tw_overwrites_first_input,
     .decompose = decompose_softmax,
+    .describe = tw_describe_softmax,
 };
 
 static void infer_softmax_gradient(tw_node *node)
@@ -78,6 +79,7 @@ const tw_op tw_op_softmax_gradient = {
     .backward_only = true,
     .may_overwrite = tw_overwrites_second_input,
     .decompose = decompose_softmax_gradient,
+    .describe = tw_describe_softmax,
 };
 
 static tw_value *build(tw_value *x, int axis, tw_softmax_attributes attributes)

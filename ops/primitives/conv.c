@@ -220,6 +220,8 @@ const tw_op tw_op_conv = {
     .gradient = conv_gradient,
     .evaluate = evaluate_conv,
     .scratch_bytes = conv_scratch_bytes,
+    .precision = {.use = TW_USES_LOW_TYPE},
+    .describe = tw_describe_conv,
 };
 
 const tw_op tw_op_conv_input_gradient = {
@@ -229,6 +231,8 @@ const tw_op tw_op_conv_input_gradient = {
     .gradient = conv_gradient,
     .evaluate = evaluate_conv,
     .scratch_bytes = conv_scratch_bytes,
+    .precision = {.use = TW_USES_LOW_TYPE},
+    .describe = tw_describe_conv,
 };
 
 const tw_op tw_op_conv_weight_gradient = {
@@ -238,6 +242,8 @@ const tw_op tw_op_conv_weight_gradient = {
     .gradient = conv_gradient,
     .evaluate = evaluate_conv,
     .scratch_bytes = conv_scratch_bytes,
+    .precision = {.use = TW_USES_LOW_TYPE},
+    .describe = tw_describe_conv,
 };
 
 /* ---- Builders ---- */

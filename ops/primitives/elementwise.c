@@ -245,4 +245,6 @@ const tw_op tw_op_elementwise = {
     .gradient = elementwise_gradient,
     .may_overwrite = overwrites_any_input,
     .evaluate = evaluate_elementwise,
+    .precision = {.use = TW_WIDENS_LOADS},
+    .describe = tw_describe_program,
 };

@@ -53,6 +53,8 @@ const tw_op tw_op_gather = {
     .infer = infer_gather,
     .gradient = gather_gradient,
     .evaluate = evaluate_gather,
+    .precision = {.use = TW_FOLLOWS_INPUTS},
+    .describe = tw_describe_gather,
 };
 
 tw_value *tw_gather(tw_value *x, tw_value *indices, int axis)
@@ -263,6 +265,7 @@ const tw_op tw_op_scatter = {
     .may_overwrite = tw_overwrites_first_input,
     .evaluate = evaluate_scatter,
     .scratch_bytes = scatter_scratch_bytes,
+    .describe = tw_describe_scatter,
 };
 
 tw_value *tw_scatter(tw_combiner combiner, tw_value *x, tw_value *indices, tw_value *updates,

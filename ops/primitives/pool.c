@@ -246,6 +246,8 @@ const tw_op tw_op_pool = {
     .gradient = pool_gradient,
     .evaluate = evaluate_pool,
     .scratch_bytes = pool_scratch_bytes,
+    .precision = {.use = TW_FOLLOWS_INPUTS},
+    .describe = tw_describe_pool,
 };
 
 const tw_op tw_op_max_pool_gradient = {
@@ -255,6 +257,8 @@ const tw_op tw_op_max_pool_gradient = {
     .backward_only = true,
     .evaluate = evaluate_max_pool_gradient,
     .scratch_bytes = pool_scratch_bytes,
+    .precision = {.use = TW_FOLLOWS_INPUTS},
+    .describe = tw_describe_pool,
 };
 
 const tw_op tw_op_mean_pool_gradient = {
@@ -264,6 +268,8 @@ const tw_op tw_op_mean_pool_gradient = {
     .gradient = pool_gradient,
     .evaluate = evaluate_mean_pool_gradient,
     .scratch_bytes = pool_scratch_bytes,
+    .precision = {.use = TW_FOLLOWS_INPUTS},
+    .describe = tw_describe_pool,
 };
 
 tw_value *tw_pool(tw_pooling pooling, tw_value *x, const tw_window *window)

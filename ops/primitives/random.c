@@ -30,6 +30,7 @@ const tw_op tw_op_random = {
     .level = TW_PRIMITIVE,
     .infer = infer_random,
     .evaluate = evaluate_random,
+    .describe = tw_describe_random,
 };
 
 tw_value *tw_random(tw_value *key, uint64_t stream, tw_shape shape)

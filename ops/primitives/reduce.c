@@ -163,6 +163,7 @@ const tw_op tw_op_reduce = {
     .infer = infer_reduce,
     .gradient = reduce_gradient,
     .evaluate = evaluate_reduce,
+    .describe = tw_describe_reduce,
 };
 
 /* ---- Builders ---- */

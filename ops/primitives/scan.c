@@ -74,6 +74,7 @@ const tw_op tw_op_scan = {
     .infer = infer_scan,
     .gradient = scan_gradient,
     .evaluate = evaluate_scan,
+    .describe = tw_describe_scan,
 };
 
 tw_value *tw_scan(tw_reduction reduction, tw_value *x, int axis)

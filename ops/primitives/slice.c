@@ -117,6 +117,7 @@ const tw_op tw_op_slice = {
     .infer = infer_slice,
     .gradient = slice_gradient,
     .view = view_slice,
+    .describe = tw_describe_box,
 };
 
 tw_value *tw_slice(tw_value *x, const tw_box *box)
@@ -181,6 +182,7 @@ const tw_op tw_op_insert = {
     .infer = infer_insert,
     .gradient = insert_gradient,
     .destination = insert_destination,
+    .describe = tw_describe_box,
 };
 
 tw_value *tw_insert(tw_value *base, tw_value *patch, const tw_box *box)

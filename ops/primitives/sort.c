@@ -74,6 +74,7 @@ const tw_op tw_op_sort = {
     .infer = infer_sort,
     .evaluate = evaluate_sort,
     .scratch_bytes = sort_scratch_bytes,
+    .describe = tw_describe_sort,
 };
 
 tw_value *tw_sort_order(tw_value *x, int axis, bool descending)

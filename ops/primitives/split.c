@@ -10,6 +10,12 @@ typedef struct division {
     int64_t bounds[];
 } division;
 
+static void describe_division(const tw_node *node, tw_text *text)
+{
+    const division *parts = node->attributes;
+    tw_text_append(text, "axis %d", (int)parts->axis);
+}
+
 static size_t division_bytes(size_t part_count)
 {
     return sizeof(division) + (part_count + 1) * sizeof(int64_t);
@@ -120,6 +126,7 @@ const tw_op tw_op_split = {
     .infer = infer_split,
     .gradient = split_gradient,
     .view = view_split,
+    .describe = describe_division,
 };
 
 void tw_split(tw_value *x, int axis, const int64_t *sizes, size_t count, tw_value **out_parts)
@@ -178,6 +185,7 @@ const tw_op tw_op_concat = {
     .infer = infer_concat,
     .gradient = concat_gradient,
     .destination = part_region,
+    .describe = describe_division,
 };
 
 tw_value *tw_concat(tw_value *const *parts, size_t count, int axis)

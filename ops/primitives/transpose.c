@@ -56,6 +56,7 @@ const tw_op tw_op_transpose = {
     .infer = infer_transpose,
     .gradient = transpose_gradient,
     .view = view_transpose,
+    .describe = tw_describe_transpose,
 };
 
 tw_value *tw_transpose(tw_value *x, const int *permutation)

@@ -1,0 +1,13 @@
+/* Text as JSON. */
+#ifndef TW_BASE_JSON_H
+#define TW_BASE_JSON_H
+
+#include <jansson.h>
+
+#include "core/base/context.h"
+
+/* Text from a model or plugin need not be valid UTF-8; if it is not, its bytes above ASCII become
+ * question marks. NULL text gives JSON's null. Returns NULL when memory runs out. */
+json_t *tw_json_text(tw_context *context, const char *text);
+
+#endif

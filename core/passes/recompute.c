@@ -1,0 +1,246 @@
+/* The forward segment is cut into stretches at places where few bytes are alive. What one stretch
+ * hands to a later one is kept. The backward segment builds everything else again when it first
+ * needs it, except in the last stretch, which it starts with. */
+#include "core/graph/rewrite.h"
+#include "core/passes/passes.h"
+
+/* The elements of a forward kernel's or assembly's output, which its views share. */
+typedef struct storage {
+    size_t last_forward_use; /* a node's id */
+    bool is_saved;           /* the backward segment reads it */
+    bool is_pinned;          /* the update or the host does, so it stays in any case */
+} storage;
+
+/* A node that waits for its inputs to be rebuilt. */
+typedef struct frame {
+    const tw_node *node;
+    size_t next_input;
+} frame;
+
+/* Sums of bytes are only compared, so they are doubles, which cannot overflow. */
+typedef struct recomputer {
+    tw_rewriter rewriter;
+    tw_node *const *nodes;
+    size_t forward_count;
+
+    /* By value id. */
+    storage *storages;
+    const tw_value **owners; /* whose storage a forward value lies in; NULL for all others */
+    tw_value **rebuilt;
+
+    /* By the id of a forward node, with one more entry for the segment's end. */
+    double *saved_before; /* bytes that earlier nodes leave for the backward segment */
+    double *cut_bytes;    /* bytes that earlier nodes leave for this or later forward nodes */
+    size_t *stretch_ends; /* the id of the first node after its stretch */
+    frame *stack;
+} recomputer;
+
+/* ---- Who needs what ---- */
+
+static double bytes_of(const tw_value *value)
+{
+    return (double)tw_shape_bytes(value->shape, value->dtype);
+}
+
+static void note_uses(recomputer *state, const tw_node *node)
+{
+    for (size_t i = 0; i < node->input_count; i++) {
+        const tw_value *owner = state->owners[node->inputs[i]->id];
+        if (!owner)
+            continue;
+        storage *used = &state->storages[owner->id];
+        if (node->site.segment == TW_FORWARD)
+            used->last_forward_use = node->id;
+        used->is_saved |= node->site.segment == TW_BACKWARD;
+        used->is_pinned |= node->site.segment == TW_UPDATE;
+    }
+}
+
+static void survey(recomputer *state, const size_t *effect_counts)
+{
+    for (size_t id = 0; id < state->rewriter.source->nodes.count; id++) {
+        const tw_node *node = state->nodes[id];
+        note_uses(state, node);
+        for (size_t i = 0; id < state->forward_count && i < node->output_count; i++) {
+            const tw_value *output = node->outputs[i];
+            const tw_value *owner =
+                node->op->level == TW_VIEW ? state->owners[node->inputs[0]->id] : output;
+            state->owners[output->id] = owner;
+            state->storages[output->id].last_forward_use = id;
+            if (owner && effect_counts[output->id] > 0)
+                state->storages[owner->id].is_pinned = true;
+        }
+    }
+}
+
+/* Both sums are first written as their changes from one node to the next. */
+static void measure(recomputer *state)
+{
+    for (size_t id = 0; id < state->forward_count; id++) {
+        const tw_node *node = state->nodes[id];
+        for (size_t i = 0; node->op->level != TW_VIEW && i < node->output_count; i++) {
+            const storage *made = &state->storages[node->outputs[i]->id];
+            double bytes = made->is_pinned ? 0 : bytes_of(node->outputs[i]);
+            state->saved_before[id + 1] += made->is_saved ? bytes : 0;
+            state->cut_bytes[id + 1] += bytes;
+            state->cut_bytes[made->last_forward_use + 1] -= bytes;
+        }
+        state->saved_before[id + 1] += state->saved_before[id];
+        state->cut_bytes[id + 1] += state->cut_bytes[id];
+    }
+}
+
+/* ---- Choosing the stretches ---- */
+
+/* The cheapest cut that leaves the stretch from half to all of its budget of saved bytes. If a
+ * single node jumps that range, the stretch ends with it. */
+static size_t find_stretch_end(const recomputer *state, size_t first, double budget)
+{
+    size_t best = 0;
+    for (size_t end = first + 1; end <= state->forward_count; end++) {
+        double saved = state->saved_before[end] - state->saved_before[first];
+        if (saved > budget)
+            return best > 0 ? best : end;
+        if (saved >= budget / 2 && (best == 0 || state->cut_bytes[end] <= state->cut_bytes[best]))
+            best = end;
+    }
+    return state->forward_count;
+}
+
+static bool outlives_stretch(const recomputer *state, const tw_value *value)
+{
+    return state->storages[value->id].last_forward_use >= state->stretch_ends[value->producer->id];
+}
+
+/* Sets the stretches, and estimates the most bytes of activations that are then held at once. */
+static double divide(recomputer *state, double budget)
+{
+    double kept = 0;
+    double peak = 0;
+    for (size_t id = 0; id < state->forward_count;) {
+        size_t end = find_stretch_end(state, id, budget);
+        double dropped = 0;
+        for (; id < end; id++) {
+            const tw_node *node = state->nodes[id];
+            state->stretch_ends[id] = end;
+            for (size_t i = 0; node->op->level != TW_VIEW && i < node->output_count; i++) {
+                const tw_value *output = node->outputs[i];
+                if (outlives_stretch(state, output))
+                    kept += bytes_of(output);
+                else if (state->storages[output->id].is_saved)
+                    dropped += bytes_of(output);
+            }
+        }
+        if (kept + dropped > peak)
+            peak = kept + dropped;
+    }
+    return peak;
+}
+
+/* More stretches keep more and rebuild less at once. For n equal layers, the least sum is near the
+ * square root of n of them. A single stretch rebuilds nothing. */
+static void choose_stretches(recomputer *state)
+{
+    double total = state->saved_before[state->forward_count];
+    double best_budget = total;
+    double least_peak = divide(state, total);
+    for (size_t count = 2; count <= state->forward_count; count += 1 + count / 4) {
+        double budget = total / (double)count;
+        double peak = divide(state, budget);
+        if (peak < least_peak) {
+            least_peak = peak;
+            best_budget = budget;
+        }
+    }
+    divide(state, best_budget);
+}
+
+/* ---- Rebuilding ---- */
+
+/* A view is made again even of what is kept, since it may stand for a copy. */
+static bool is_dropped(const recomputer *state, const tw_value *value)
+{
+    const tw_value *owner = state->owners[value->id];
+    if (!owner || state->stretch_ends[value->producer->id] == state->forward_count)
+        return false;
+    return owner != value ||
+           (!state->storages[value->id].is_pinned && !outlives_stretch(state, value));
+}
+
+/* Builds a node in the backward segment, where the dropped ones of its inputs are at hand. */
+static void build(recomputer *state, const tw_node *node)
+{
+    tw_rewriter *rewriter = &state->rewriter;
+    tw_value **inputs = tw_rewriter_inputs(rewriter, node);
+    for (size_t i = 0; inputs && i < node->input_count; i++)
+        if (is_dropped(state, node->inputs[i]))
+            inputs[i] = state->rebuilt[node->inputs[i]->id];
+
+    rewriter->target->site = node->site;
+    rewriter->target->site.segment = TW_BACKWARD;
+    tw_value *const *outputs = tw_graph_apply(rewriter->target, node->op, inputs, node->input_count,
+                                              node->attributes, node->attributes_size);
+    for (size_t i = 0; outputs && i < node->output_count; i++) {
+        if (node->site.segment == TW_FORWARD)
+            state->rebuilt[node->outputs[i]->id] = outputs[i];
+        else
+            tw_rewriter_replace(rewriter, node->outputs[i], outputs[i]);
+    }
+}
+
+static void build_with_dropped_inputs(recomputer *state, const tw_node *backward_node)
+{
+    size_t depth = 0;
+    state->stack[depth++] = (frame){backward_node, 0};
+    while (depth > 0 && !tw_graph_failed(state->rewriter.target)) {
+        frame *top = &state->stack[depth - 1];
+        if (top->next_input == top->node->input_count) {
+            build(state, top->node);
+            depth--;
+            continue;
+        }
+        const tw_value *input = top->node->inputs[top->next_input++];
+        if (is_dropped(state, input) && !state->rebuilt[input->id])
+            state->stack[depth++] = (frame){input->producer, 0};
+    }
+}
+
+static void allocate_tables(recomputer *state)
+{
+    tw_rewriter *rewriter = &state->rewriter;
+    size_t value_count = rewriter->source->values.count;
+    size_t place_count = state->forward_count + 1;
+    state->storages = tw_rewriter_allocate(rewriter, value_count, sizeof(storage));
+    state->owners = tw_rewriter_allocate(rewriter, value_count, sizeof(tw_value *));
+    state->rebuilt = tw_rewriter_allocate(rewriter, value_count, sizeof(tw_value *));
+    state->saved_before = tw_rewriter_allocate(rewriter, place_count, sizeof(double));
+    state->cut_bytes = tw_rewriter_allocate(rewriter, place_count, sizeof(double));
+    state->stretch_ends = tw_rewriter_allocate(rewriter, place_count, sizeof(size_t));
+    state->stack = tw_rewriter_allocate(rewriter, place_count, sizeof(frame));
+}
+
+tw_status tw_recompute_activations(const tw_graph *graph, tw_graph **out_graph)
+{
+    recomputer state = {.nodes = graph->nodes.items};
+    while (state.forward_count < graph->nodes.count &&
+           state.nodes[state.forward_count]->site.segment == TW_FORWARD)
+        state.forward_count++;
+
+    TW_TRY(tw_rewriter_start(&state.rewriter, graph));
+    const size_t *effect_counts = tw_rewriter_count_effects(&state.rewriter);
+    allocate_tables(&state);
+    if (tw_graph_failed(state.rewriter.target))
+        return tw_rewriter_finish(&state.rewriter, out_graph);
+
+    survey(&state, effect_counts);
+    measure(&state);
+    choose_stretches(&state);
+    for (size_t id = 0; id < graph->nodes.count; id++) {
+        const tw_node *node = state.nodes[id];
+        if (node->site.segment == TW_BACKWARD)
+            build_with_dropped_inputs(&state, node);
+        else
+            tw_rewriter_copy(&state.rewriter, node, node->site);
+    }
+    return tw_rewriter_finish(&state.rewriter, out_graph);
+}

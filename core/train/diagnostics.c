@@ -1,0 +1,129 @@
+#include "core/train/diagnostics.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "core/base/file.h"
+#include "core/data/dataset.h"
+#include "core/graph/print.h"
+#include "core/onnx/write.h"
+#include "core/runtime/profile.h"
+
+#define EVERY_PASS "all"
+
+/* ---- Dumps ---- */
+
+tw_status tw_graph_dump_check_pass(const char *name)
+{
+    char names[256] = EVERY_PASS;
+    tw_suggestion suggestion = {.wanted = name};
+    tw_suggestion_offer(&suggestion, EVERY_PASS);
+    for (size_t i = 0; tw_pass_name(i); i++) {
+        size_t length = strlen(names);
+        snprintf(names + length, sizeof names - length, ", %s", tw_pass_name(i));
+        tw_suggestion_offer(&suggestion, tw_pass_name(i));
+    }
+    if (strcmp(name, suggestion.nearest) == 0)
+        return NULL;
+    return tw_fail(TW_INVALID_ARGUMENT, "found '%s', expected one of %s; did you mean '%s'?", name,
+                   names, suggestion.nearest);
+}
+
+static bool is_asked_for(const tw_text_list *names, size_t pass)
+{
+    for (size_t i = 0; i < names->count; i++)
+        if (strcmp(names->items[i], EVERY_PASS) == 0 ||
+            strcmp(names->items[i], tw_pass_name(pass)) == 0)
+            return true;
+    return false;
+}
+
+/* NULL when memory runs out. */
+static const char *dump_path(const tw_graph_dump *dump, size_t pass, tw_arena *arena)
+{
+    static const char *const kinds[] = {
+        [TW_STEP_TRAIN] = "train", [TW_STEP_ACCUMULATE] = "accumulate",
+        [TW_STEP_SPLIT] = "split", [TW_STEP_UPDATE] = "update",
+        [TW_STEP_COUNT] = "count", [TW_STEP_EVALUATE] = "evaluate",
+        [TW_STEP_RUN] = "run",
+    };
+    return tw_arena_format(arena, "%s/%zu-%s.%zu-%s.txt", dump->trainer->settings->dump_dir,
+                           dump->trainer->compilations, kinds[dump->kind], pass,
+                           tw_pass_name(pass));
+}
+
+static tw_status write_file(tw_context *context, const char *path, const tw_text *text)
+{
+    if (!path || text->failed)
+        return tw_out_of_memory();
+    tw_output *output;
+    TW_TRY(tw_output_create(context, path, &output));
+    tw_output_write(output, tw_text_get(text), text->length);
+    tw_status status = tw_output_commit(output);
+    tw_output_destroy(output);
+    return status;
+}
+
+tw_status tw_graph_dump_write(void *dump, size_t pass, const tw_graph *graph)
+{
+    const tw_graph_dump *which = dump;
+    if (!is_asked_for(&which->trainer->settings->dump_graph, pass))
+        return NULL;
+    tw_arena arena = {.context = graph->arena.context};
+    tw_text text = {.arena = &arena};
+    tw_graph_print(graph, &text);
+    tw_status status = write_file(arena.context, dump_path(which, pass, &arena), &text);
+    tw_arena_release(&arena);
+    return tw_annotate(status, "dump-dir");
+}
+
+static tw_status prepare_dump_folder(tw_trainer *trainer)
+{
+    const char *folder = trainer->settings->dump_dir;
+    if (mkdir(folder, ACCESSPERMS) != 0 && errno != EEXIST)
+        return tw_fail_system(TW_INVALID_ARGUMENT, errno, "cannot make the folder %s", folder);
+    const char *path = dump_path(&(tw_graph_dump){trainer, TW_STEP_TRAIN}, 0, &trainer->arena);
+    return path ? tw_output_check(trainer->arena.context, path) : tw_out_of_memory();
+}
+
+tw_status tw_diagnostics_set_up(tw_trainer *trainer)
+{
+    const tw_settings *settings = trainer->settings;
+    if (settings->dump_graph.count > 0)
+        TW_TRY(tw_annotate(prepare_dump_folder(trainer), "dump-dir"));
+    if (!settings->profile && !settings->profile_trace)
+        return NULL;
+    return tw_profile_create(&trainer->arena, settings->profile_trace != NULL, &trainer->profile);
+}
+
+/* ---- The trace ---- */
+
+tw_status tw_diagnostics_check_trace(const tw_trainer *trainer, const tw_dataset *train_data,
+                                     const tw_dataset *test_data)
+{
+    const tw_settings *settings = trainer->settings;
+    const char *path = settings->profile_trace;
+    if (!path)
+        return NULL;
+
+    const char *others[] = {trainer->model->source, settings->save_model, settings->save_weights,
+                            settings->log_csv, settings->config};
+    bool is_taken =
+        tw_dataset_has_source(train_data, path) || tw_dataset_has_source(test_data, path);
+    for (size_t i = 0; i < TW_COUNT_OF(others); i++)
+        is_taken |= others[i] && tw_same_file(path, others[i]);
+    if (is_taken)
+        return tw_fail(TW_INVALID_ARGUMENT,
+                       "profile-trace: training also reads or writes %s; choose another path",
+                       path);
+    return tw_annotate(tw_model_check_target(trainer->model, path), "profile-trace");
+}
+
+tw_status tw_diagnostics_write_trace(const tw_trainer *trainer)
+{
+    const char *path = trainer->settings->profile_trace;
+    return path ? tw_annotate(tw_profile_write_trace(trainer->profile, path), "profile-trace")
+                : NULL;
+}

@@ -1,0 +1,27 @@
+/* What the options for looking into a trainer's steps set up: the profile, and dumps of graphs. */
+#ifndef TW_TRAIN_DIAGNOSTICS_H
+#define TW_TRAIN_DIAGNOSTICS_H
+
+#include "core/train/trainer.h"
+
+/* Starts any profile, and makes and tests the folder for any dumps. */
+TW_MUST_USE tw_status tw_diagnostics_set_up(tw_trainer *trainer);
+
+/* Fails if the trace cannot be written, or would replace a model or another output. */
+TW_MUST_USE tw_status tw_diagnostics_check_trace(const tw_trainer *trainer,
+                                                 const tw_dataset *train_data,
+                                                 const tw_dataset *test_data);
+TW_MUST_USE tw_status tw_diagnostics_write_trace(const tw_trainer *trainer);
+
+/* The dumps of one compilation. */
+typedef struct tw_graph_dump {
+    const tw_trainer *trainer;
+    tw_step_kind kind;
+} tw_graph_dump;
+
+/* A tw_pass_observer for a tw_graph_dump, which writes the graphs that the options ask for. */
+TW_MUST_USE tw_status tw_graph_dump_write(void *dump, size_t pass, const tw_graph *graph);
+/* Tests a value of the dump-graph option. */
+TW_MUST_USE tw_status tw_graph_dump_check_pass(const char *name);
+
+#endif
