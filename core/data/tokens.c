@@ -63,7 +63,7 @@ static bool looks_like_halves(const tw_tokens *tokens)
 tw_status tw_tokens_open(const tw_array *file, tw_dtype dtype, tw_tokens *out_tokens)
 {
     int64_t bytes = file->shape.dims[0];
-    int64_t token_bytes = (int64_t)tw_dtype_size(dtype);
+    int64_t token_bytes = dtype == TW_U16 ? sizeof(uint16_t) : sizeof(uint32_t);
     if (bytes % token_bytes != 0)
         return tw_fail(TW_INVALID_DATA,
                        "%s: found %" PRId64 " bytes, expected a multiple of %" PRId64

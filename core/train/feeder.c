@@ -37,6 +37,9 @@ static tw_status create_loader(const tw_trainer *trainer, tw_step_kind kind, con
                                tw_loader **out_loader)
 {
     const tw_array *token_file = tw_dataset_token_file(data);
+    if (!token_file && trainer->settings->sequence_length != TW_NO_INTEGER)
+        tw_log(trainer->arena.context, TW_LOG_WARNING,
+               "sequence-length has no effect on data without a token file, FILE.bin");
     if (!token_file)
         return load_arrays(trainer, kind, data, out_loader);
     if (kind == TW_STEP_RUN)

@@ -112,8 +112,10 @@ static tw_status prefetch_decoded_examples(tw_context *context, void *user_data)
 
     const tw_batch *batch;
     status = tw_prefetcher_create(context, loader, BATCH_SIZE, &prefetcher);
-    if (!status && tw_prefetcher_start(prefetcher, first_examples, BATCH_SIZE))
+    if (!status) {
+        ck_assert(tw_prefetcher_start(prefetcher, first_examples, BATCH_SIZE));
         status = tw_prefetcher_gather(prefetcher, first_examples, BATCH_SIZE, &batch);
+    }
     if (!status) {
         assert_examples(batch, first_examples, BATCH_SIZE);
         ck_assert(!tw_prefetcher_start(prefetcher, other_examples, BATCH_SIZE));

@@ -164,6 +164,12 @@ def test_a_model_without_an_input_for_tokens(classifier):
     assert_refused([*TRAIN, WINDOWS], "no input for tokens")
 
 
+def test_a_length_without_a_token_file_gets_a_warning():
+    np.savez("data.npz", input_ids=TOKENS[None, :3], label=TOKENS[None, 1:4])
+    result = run("eval", "model.onnx", "--test-data=data.npz", "--loss=cross-entropy", WINDOWS)
+    assert "sequence-length has no effect" in result.stderr
+
+
 def test_a_token_file_is_not_run_or_overwritten():
     assert_refused(["run", "model.onnx", "--input=tokens.bin", "--output-dir=out"], "not run")
     assert_refused([*TRAIN, WINDOWS, "--save-model=tokens.bin"], "holds data")
