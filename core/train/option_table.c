@@ -71,8 +71,9 @@ static const char *const schedules[] = {
 const tw_option tw_option_table[] = {
     {{.name = "train-data",
       .group = "Data",
-      .help = "Arrays to train on: FILE.npz, FILE.safetensors, or NAME=FILE for a .npy or IDX "
-              "file. Arrays carry the names of the model's inputs, and axis 0 counts examples.",
+      .help = "Arrays to train on: FILE.npz, FILE.safetensors, FILE.csv, a token file FILE.bin, "
+              "a folder of .pb records, or NAME=FILE for a .npy or IDX file. Arrays carry the "
+              "names of the model's inputs, and axis 0 counts examples.",
       .type = TW_OPTION_LIST,
       .value_name = "SOURCE",
       .commands = TRAIN},
