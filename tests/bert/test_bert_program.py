@@ -24,19 +24,12 @@ def corpus(folder):
     save_corpus()
 
 
-# f16 has 11 bits, so it holds a logit near 4 only to within 2e-3.
-@pytest.mark.parametrize(
-    ("flags", "tolerance"),
-    [
-        pytest.param(CONVERGENCE_FLAGS.replace("--use_mixed_precision", ""), 1e-3, id="f32"),
-        pytest.param(CONVERGENCE_FLAGS, 5e-3, id="f16"),
-    ],
-)
-def test_convergence(flags, tolerance):
-    run_bert(flags)
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+def test_convergence(precision):
+    run_bert(CONVERGENCE_FLAGS + (" --use_mixed_precision=false" if precision == "f32" else ""))
     losses = read_losses("losses.csv")
-    np.testing.assert_allclose(losses, read_losses(BASELINE), rtol=0, atol=tolerance)
-    assert (losses[-1, 1:] < losses[0, 1:] - 10 * tolerance).all()
+    np.testing.assert_allclose(losses, read_losses(BASELINE), rtol=0, atol=1e-3)
+    assert (losses[-1, 1:] < 0.9 * losses[0, 1:]).all()
 
 
 @pytest.mark.parametrize(("scale", "is_skipped"), [("128", False), ("1e30", True)])
