@@ -13,7 +13,8 @@ python=$venv/bin/python
 # shellcheck disable=SC2034 # used by the scripts
 build_packages=(
     gcc libc6-dev cmake ninja-build pkg-config protobuf-c-compiler libprotobuf-c-dev
-    libjansson-dev zlib1g-dev libzip-dev libopenblas-openmp-dev libsleef-dev 'libdnnl-dev?'
+    libjansson-dev zlib1g-dev libzip-dev libcsv-dev libopenblas-openmp-dev libsleef-dev
+    'libdnnl-dev?'
 )
 
 # ---- Messages ----

@@ -214,8 +214,8 @@ Onnx__TensorProto *tw_edit_add_tensor(tw_edit *edit, const tw_tensor *tensor)
     return tw_edit_share_tensor(edit, &proto, tensor->name);
 }
 
-void tw_edit_add_metadata(tw_edit *edit, Onnx__TensorProto *tensor, const char *key,
-                          const char *value)
+static void set_metadata(tw_edit *edit, Onnx__StringStringEntryProto ***entries, size_t *count,
+                         const char *key, const char *value)
 {
     Onnx__StringStringEntryProto entry = ONNX__STRING_STRING_ENTRY_PROTO__INIT;
     entry.key = copy_text(edit, key);
@@ -223,9 +223,28 @@ void tw_edit_add_metadata(tw_edit *edit, Onnx__TensorProto *tensor, const char *
     Onnx__StringStringEntryProto *added = copy(edit, &entry, sizeof entry);
     if (edit->failed)
         return;
-    size_t capacity = tensor->n_metadata_props;
-    if (grow(edit, &tensor->metadata_props, &capacity, tensor->n_metadata_props))
-        tensor->metadata_props[tensor->n_metadata_props++] = added;
+    for (size_t i = 0; i < *count; i++) {
+        if (strcmp((*entries)[i]->key, key) == 0) {
+            (*entries)[i] = added;
+            return;
+        }
+    }
+    size_t capacity = *count;
+    if (grow(edit, entries, &capacity, *count))
+        (*entries)[(*count)++] = added;
+}
+
+void tw_edit_add_metadata(tw_edit *edit, Onnx__TensorProto *tensor, const char *key,
+                          const char *value)
+{
+    if (tensor)
+        set_metadata(edit, &tensor->metadata_props, &tensor->n_metadata_props, key, value);
+}
+
+void tw_edit_set_model_metadata(tw_edit *edit, const char *key, const char *value)
+{
+    Onnx__ModelProto *model = edit->draft->proto;
+    set_metadata(edit, &model->metadata_props, &model->n_metadata_props, key, value);
 }
 
 void *tw_edit_resize_initializer(tw_edit *edit, size_t index, tw_shape shape)
@@ -249,15 +268,60 @@ void *tw_edit_resize_initializer(tw_edit *edit, size_t index, tw_shape shape)
 
 /* ---- Nodes ---- */
 
-void tw_edit_set_input(tw_edit *edit, tw_use use, const char *name)
+static void set_input(tw_edit *edit, Onnx__NodeProto *node, size_t index, const char *name)
 {
-    Onnx__NodeProto *node = edit->graph->node[use.node_index];
     char **inputs = copy(edit, node->input, node->n_input * sizeof *inputs);
     char *own_name = note(edit, copy_text(edit, name));
     if (edit->failed)
         return;
-    inputs[use.input] = own_name;
+    inputs[index] = own_name;
     node->input = inputs;
+}
+
+void tw_edit_set_input(tw_edit *edit, tw_use use, const char *name)
+{
+    set_input(edit, edit->graph->node[use.node_index], use.input, name);
+}
+
+/* A function has names of its own. */
+static bool lies_in_function(const tw_parts *parts, size_t index)
+{
+    for (; index != 0; index = parts->items[index].parent)
+        if (tw_part_function(parts->items[index]))
+            return true;
+    return false;
+}
+
+void tw_edit_redirect(tw_edit *edit, const char *name, const char *new_name)
+{
+    for (size_t i = 0; i < edit->parts.count; i++) {
+        Onnx__NodeProto *node = tw_part_node(edit->parts.items[i]);
+        for (size_t j = 0; node && j < node->n_input; j++)
+            if (strcmp(node->input[j], name) == 0 && !lies_in_function(&edit->parts, i))
+                set_input(edit, node, j, new_name);
+    }
+}
+
+void tw_edit_prepend_node(tw_edit *edit, const char *op_type, const char *first, const char *second,
+                          const char *output)
+{
+    char *inputs[] = {copy_text(edit, first), copy_text(edit, second)};
+    Onnx__NodeProto node = ONNX__NODE_PROTO__INIT;
+    node.op_type = copy_text(edit, op_type);
+    node.name = copy_text(edit, output);
+    node.input = copy(edit, inputs, sizeof inputs);
+    node.n_input = TW_COUNT_OF(inputs);
+    node.output = copy(edit, &node.name, sizeof node.name);
+    node.n_output = 1;
+    Onnx__NodeProto *added = copy(edit, &node, sizeof node);
+
+    Onnx__GraphProto *graph = edit->graph;
+    size_t capacity = graph->n_node;
+    if (!grow(edit, &graph->node, &capacity, graph->n_node))
+        return;
+    for (size_t i = graph->n_node++; i > 0; i--)
+        graph->node[i] = graph->node[i - 1];
+    graph->node[0] = added;
 }
 
 void tw_edit_remove_node(tw_edit *edit, size_t index)

@@ -28,6 +28,11 @@ const char *tw_edit_new_name(tw_edit *edit, const char *name);
 
 /* use must lie in the main graph. */
 void tw_edit_set_input(tw_edit *edit, tw_use use, const char *name);
+/* Makes every node that reads one tensor of the main graph, in subgraphs too, read another. */
+void tw_edit_redirect(tw_edit *edit, const char *name, const char *new_name);
+/* Puts a node of two inputs, named after its output, before all others. This shifts the indices. */
+void tw_edit_prepend_node(tw_edit *edit, const char *op_type, const char *first, const char *second,
+                          const char *output);
 void tw_edit_remove_node(tw_edit *edit, size_t index);
 /* Replaces the one attribute of a Constant node. Borrows the data. */
 void tw_edit_set_constant(tw_edit *edit, size_t node_index, const tw_tensor *value);
@@ -42,6 +47,9 @@ void tw_edit_add_metadata(tw_edit *edit, Onnx__TensorProto *tensor, const char *
 /* Gives an initializer another valid shape of its rank, wherever it is declared, and returns its
  * new elements for the caller to fill. */
 void *tw_edit_resize_initializer(tw_edit *edit, size_t index, tw_shape shape);
+
+/* Adds or replaces an entry of the model's own metadata. */
+void tw_edit_set_model_metadata(tw_edit *edit, const char *key, const char *value);
 
 /* Sets the sizes of a declaration in edit->graph, which has this rank. They may be TW_FREE. */
 void tw_edit_declare_shape(tw_edit *edit, Onnx__ValueInfoProto *declaration, tw_shape shape);

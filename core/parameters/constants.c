@@ -1,4 +1,5 @@
 /* Training the values of Constant nodes: they are initializers until the model is saved. */
+#include "core/data/csv_schema.h"
 #include "core/onnx/write.h"
 #include "core/parameters/steps.h"
 
@@ -36,16 +37,25 @@ static tw_status restore_constants(const tw_parameters *parameters, const void *
     return tw_edit_finish(&edit, NULL, model);
 }
 
+static tw_status record_schema(const char *schema, tw_model **model)
+{
+    tw_edit edit;
+    TW_TRY(tw_edit_begin(*model, &edit));
+    tw_edit_set_model_metadata(&edit, TW_CSV_SCHEMA_KEY, schema);
+    return tw_edit_finish(&edit, NULL, model);
+}
+
 tw_status tw_parameters_write(const tw_parameters *parameters, const void *const *values,
                               const char *path)
 {
     size_t count = parameters->model->initializers.count;
-    if (count == 0 || !parameters->choices[count - 1].is_constant_node)
-        return tw_model_write(parameters->model, values, path);
+    bool has_lifted = count > 0 && parameters->choices[count - 1].is_constant_node;
 
     /* Lifting was the last edit, so the model before it has all the other initializers. */
-    tw_model *model = tw_model_retain(parameters->model->base);
-    tw_status status = restore_constants(parameters, values, &model);
+    tw_model *model = tw_model_retain(has_lifted ? parameters->model->base : parameters->model);
+    tw_status status = has_lifted ? restore_constants(parameters, values, &model) : NULL;
+    if (!status && parameters->csv_schema)
+        status = record_schema(parameters->csv_schema, &model);
     if (!status)
         status = tw_model_write(model, values, path);
     tw_model_destroy(model);

@@ -58,7 +58,13 @@ typedef struct tw_parameters {
     tw_choice *choices; /* for each of its initializers */
     tw_gradient_stops stops;
     tw_remarks remarks;
+    const char *csv_schema; /* for the saved model's metadata, or NULL to leave that as it is */
 } tw_parameters;
+
+/* In the metadata of the mean and the deviation that the standardize option adds. */
+#define TW_STANDARDIZATION_KEY "trainwright.standardization"
+
+bool tw_standardizes(const tw_initializer *initializer);
 
 /* The result lies in arena, borrows options and holds a reference to its model. Release it even
  * after a failure. */

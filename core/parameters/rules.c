@@ -66,11 +66,19 @@ static tw_choice choose_by_value(const tw_tensor *tensor)
     return parameter("a float tensor");
 }
 
+bool tw_standardizes(const tw_initializer *initializer)
+{
+    const Onnx__TensorProto *proto = initializer->proto;
+    return tw_onnx_metadata(proto->metadata_props, proto->n_metadata_props, TW_STANDARDIZATION_KEY);
+}
+
 static tw_choice choose(const tw_survey *survey, size_t index)
 {
     const tw_tensor *tensor = tw_survey_tensor(survey, index);
     if (!tw_dtype_is_float(tensor->dtype))
         return constant("not a float");
+    if (tw_standardizes(&survey->model->initializers.items[index]))
+        return (tw_choice){.role = TW_ROLE_STATISTIC, .reason = "it standardises an input"};
     if (tw_is_used_as(&survey->roles, tensor->name, TW_OPERAND_STATISTIC))
         return (tw_choice){.role = TW_ROLE_STATISTIC, .reason = "a running statistic"};
     if (tw_is_used_as(&survey->roles, tensor->name, TW_OPERAND_SETTING))

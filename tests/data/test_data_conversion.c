@@ -6,7 +6,9 @@ static tw_status create_loader(tw_dtype dtype, tw_shape shape, bool is_label, co
                                tw_loader **out_loader)
 {
     tw_feed feed = {{"x", dtype, shape, NULL}, is_label};
-    return tw_test_create_loader(&(tw_loader_config){&feed, 1, normalize}, false, out_loader);
+    return tw_test_create_loader(
+        &(tw_loader_config){.feeds = &feed, .feed_count = 1, .normalize = normalize}, false,
+        out_loader);
 }
 
 static void assert_second_example(tw_loader *loader, tw_dtype dtype, const double *expected,

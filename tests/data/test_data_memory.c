@@ -10,7 +10,9 @@ static tw_status gather_and_save(tw_context *context, const tw_dataset *dataset)
         {{"label", TW_I64, TW_SHAPE(TW_FREE), NULL}, true},
     };
     tw_loader *loader;
-    TW_TRY(tw_loader_create(context, dataset, &(tw_loader_config){feeds, 3, "0.5,2"}, &loader));
+    TW_TRY(tw_loader_create(
+        context, dataset,
+        &(tw_loader_config){.feeds = feeds, .feed_count = 3, .normalize = "0.5,2"}, &loader));
     const tw_batch *batch;
     tw_status status = tw_loader_gather(loader, (int64_t[]){1}, 1, &batch);
     if (!status)

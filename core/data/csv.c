@@ -1,0 +1,253 @@
+/* The file is read twice: to count the rows and find the classes, and to convert the cells. */
+#include "core/data/csv.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+#include "core/base/scalar.h"
+#include "core/data/csv_classes.h"
+#include "core/data/csv_columns.h"
+#include "core/data/csv_number.h"
+#include "core/data/csv_rows.h"
+
+/* Above this, a double stands for several whole numbers. */
+static const double LARGEST_EXACT_INTEGER = 0x1p53 - 1;
+
+typedef struct reading {
+    const tw_csv_request *request;
+    tw_arena *arena;
+    tw_csv_table *table;
+    tw_csv_layout layout;
+    tw_csv_columns columns;
+    tw_csv_numbers numbers;
+    tw_csv_classes classes; /* empty unless the labels are text */
+    bool finds_classes;
+    int64_t example; /* that is being read; after a pass, the number of them */
+} reading;
+
+typedef tw_status (*row_handler)(reading *self, const tw_csv_rows *row);
+
+bool tw_csv_has_extension(const char *path)
+{
+    const char *extension = strrchr(path, '.');
+    return extension && (strcasecmp(extension, ".csv") == 0 || strcasecmp(extension, ".tsv") == 0);
+}
+
+/* ---- Passes over the examples ---- */
+
+static tw_status at_cell(tw_status status, const reading *self, const tw_csv_rows *row,
+                         size_t column)
+{
+    return tw_annotate(status, "line %" PRId64 ", column '%s'", row->line,
+                       self->layout.names.items[column]);
+}
+
+static tw_status check_length(const reading *self, const tw_csv_rows *row)
+{
+    size_t width = self->layout.names.count;
+    if (row->count >= width && row->extent <= width)
+        return NULL;
+    bool is_short = row->count < width;
+    size_t count = is_short ? row->count : row->extent;
+    return tw_fail(TW_INVALID_DATA,
+                   "line %" PRId64 ", which starts with '%.80s', has %zu cell%s, but line %" PRId64
+                   " has %zu; %s",
+                   row->line, tw_csv_cell(row, 0), count, count == 1 ? "" : "s",
+                   self->layout.first_line, width,
+                   is_short ? "complete or remove the row"
+                            : "remove the surplus, or quote cells that hold the delimiter");
+}
+
+static tw_status visit_rows(reading *self, tw_csv_rows *rows, row_handler handle)
+{
+    int64_t first_line = self->layout.first_line + self->layout.has_header;
+    for (self->example = 0;;) {
+        TW_TRY(tw_csv_rows_next(rows));
+        if (rows->count == 0)
+            return NULL;
+        if (rows->line < first_line)
+            continue;
+        TW_TRY(check_length(self, rows));
+        TW_TRY(handle(self, rows));
+        self->example++;
+    }
+}
+
+static tw_status make_pass(reading *self, row_handler handle)
+{
+    tw_csv_rows rows;
+    tw_csv_rows_open(&rows, self->arena->context, self->request->file, self->layout.delimiter,
+                     true);
+    tw_status status = visit_rows(self, &rows, handle);
+    tw_csv_rows_close(&rows);
+    return status;
+}
+
+/* ---- Classes ---- */
+
+static tw_status note_class(reading *self, const char *cell)
+{
+    /* The first label decides whether they are numbers or text. */
+    if (tw_csv_is_number(cell) && self->classes.names.count == 0)
+        self->finds_classes = false;
+    if (!self->finds_classes || tw_csv_is_missing(cell))
+        return NULL;
+    if (tw_csv_is_number(cell))
+        return tw_fail(TW_INVALID_DATA,
+                       "found the number %s, but the first label is '%.80s'; make all labels "
+                       "numbers, or all text",
+                       cell, self->classes.names.items[0]);
+    return tw_csv_classes_add(&self->classes, cell);
+}
+
+static tw_status survey_row(reading *self, const tw_csv_rows *row)
+{
+    if (!self->finds_classes)
+        return NULL;
+    size_t column = self->columns.label;
+    return at_cell(note_class(self, tw_csv_cell(row, column)), self, row, column);
+}
+
+static tw_status survey(reading *self)
+{
+    const tw_csv_request *request = self->request;
+    bool has_classes = request->label && request->label_is_class;
+    self->finds_classes = has_classes && !request->known.label;
+    if (has_classes)
+        self->classes.names = request->known.classes;
+
+    TW_TRY(make_pass(self, survey_row));
+    if (self->example == 0)
+        return tw_fail(TW_INVALID_DATA, "no rows follow the header on line %" PRId64,
+                       self->layout.first_line);
+    if (self->finds_classes && self->classes.names.count > 0) {
+        self->table->numbered_classes = true;
+        tw_csv_classes_sort(&self->classes);
+        TW_TRY(tw_csv_classes_report(&self->classes, request->path));
+    }
+    return tw_csv_classes_number(&self->classes);
+}
+
+/* ---- Cells ---- */
+
+static tw_status store_number(tw_array *array, int64_t index, double number, const char *cell)
+{
+    if (array->dtype == TW_I64 && number != trunc(number))
+        return tw_fail(TW_INVALID_DATA, "found %s, expected a whole number for '%s'", cell,
+                       array->name);
+    double largest = array->dtype == TW_F32 ? FLT_MAX : DBL_MAX;
+    if (array->dtype == TW_I64)
+        largest = LARGEST_EXACT_INTEGER;
+    if (fabs(number) > largest)
+        return tw_fail(TW_INVALID_DATA, "found %s, expected a magnitude of at most %g for '%s'",
+                       cell, largest, array->name);
+    tw_store_real(array->dtype, (void *)array->elements.start, index, number);
+    return NULL;
+}
+
+static tw_status convert_cell(reading *self, const tw_csv_rows *row, size_t column, tw_array *array,
+                              int64_t index)
+{
+    const char *cell = tw_csv_cell(row, column);
+    double number = 0;
+    if (!tw_csv_is_number(cell) && tw_csv_is_missing(cell))
+        return tw_fail(TW_INVALID_DATA,
+                       "the value is missing (found '%s'); fill it in, or remove the row", cell);
+    if (column == self->columns.label && self->classes.names.count > 0)
+        TW_TRY(tw_csv_classes_find(&self->classes, cell, &number));
+    else
+        TW_TRY(tw_csv_number_read(&self->numbers, cell, row->line, &number));
+    return store_number(array, index, number, cell);
+}
+
+static tw_status convert_row(reading *self, const tw_csv_rows *row)
+{
+    tw_csv_table *table = self->table;
+    if (self->example >= table->features.shape.dims[0])
+        return tw_fail(TW_INVALID_DATA, "the file changed while it was being read");
+
+    int64_t index = self->example * table->features.shape.dims[1];
+    for (size_t i = 0; i < self->columns.features.count; i++) {
+        size_t column = self->columns.features.items[i];
+        TW_TRY(
+            at_cell(convert_cell(self, row, column, &table->features, index++), self, row, column));
+    }
+    if (!self->request->label)
+        return NULL;
+    size_t column = self->columns.label;
+    return at_cell(convert_cell(self, row, column, &table->label, self->example), self, row,
+                   column);
+}
+
+/* The loader converts from these types to the narrower ones. */
+static tw_dtype stored_dtype(tw_dtype wanted)
+{
+    if (wanted == TW_F64)
+        return TW_F64;
+    return tw_dtype_is_float(wanted) ? TW_F32 : TW_I64;
+}
+
+static tw_status make_array(reading *self, const tw_tensor *target, tw_shape shape, tw_array *array)
+{
+    *array = (tw_array){.name = target->name,
+                        .path = self->request->path,
+                        .dtype = stored_dtype(target->dtype),
+                        .shape = shape};
+    if (tw_shape_is_valid(shape))
+        array->elements.start =
+            tw_arena_allocate(self->arena, tw_shape_bytes(shape, array->dtype), 1);
+    return array->elements.start ? NULL : tw_out_of_memory();
+}
+
+static tw_status convert(reading *self)
+{
+    const tw_csv_request *request = self->request;
+    tw_shape shape = TW_SHAPE(self->example, (int64_t)self->columns.features.count);
+    TW_TRY(make_array(self, request->features, shape, &self->table->features));
+    if (request->label)
+        TW_TRY(make_array(self, request->label, TW_SHAPE(self->example), &self->table->label));
+    TW_TRY(make_pass(self, convert_row));
+    return tw_csv_numbers_check(&self->numbers, self->layout.delimiter);
+}
+
+/* ---- The whole ---- */
+
+static tw_status describe(const reading *self, tw_csv_schema *schema)
+{
+    const char **names = self->layout.names.items;
+    for (size_t i = 0; i < self->columns.features.count; i++)
+        if (!TW_APPEND(self->arena, &schema->features, names[self->columns.features.items[i]]))
+            return tw_out_of_memory();
+    schema->label = self->request->label ? names[self->columns.label] : NULL;
+    schema->classes = self->classes.names;
+    return NULL;
+}
+
+static tw_status read_table(reading *self)
+{
+    const tw_csv_request *request = self->request;
+    TW_TRY(tw_csv_layout_detect(request->file, self->arena, &self->layout));
+    if (self->layout.has_title)
+        tw_log(self->arena->context, TW_LOG_NOTICE,
+               "%s: the table starts on line %" PRId64 "; what stands above is left out",
+               request->path, self->layout.first_line);
+    TW_TRY(tw_csv_columns_choose(request, &self->layout, self->arena, &self->columns));
+    TW_TRY(survey(self));
+    TW_TRY(convert(self));
+    return describe(self, &self->table->schema);
+}
+
+tw_status tw_csv_read(const tw_csv_request *request, tw_arena *arena, tw_csv_table *out_table)
+{
+    *out_table = (tw_csv_table){0};
+    reading self = {.request = request, .arena = arena, .table = out_table, .classes.arena = arena};
+    self.numbers.plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!self.numbers.plain)
+        return tw_out_of_memory();
+    tw_status status = read_table(&self);
+    freelocale(self.numbers.plain);
+    return tw_annotate(status, "%s", request->path);
+}

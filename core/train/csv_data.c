@@ -1,0 +1,57 @@
+#include "core/train/csv_data.h"
+
+#include <inttypes.h>
+
+#include "core/data/csv.h"
+
+/* NULL if there is none. A new last layer is for other data than the model has seen. */
+static const char *known_schema(const tw_trainer *trainer)
+{
+    const char *learned = trainer->state.weights.parameters.csv_schema;
+    if (learned || trainer->settings->parameters.class_count > 0)
+        return learned;
+    const Onnx__ModelProto *proto = trainer->model->proto;
+    return tw_onnx_metadata(proto->metadata_props, proto->n_metadata_props, TW_CSV_SCHEMA_KEY);
+}
+
+tw_csv_options tw_csv_data_options(const tw_trainer *trainer)
+{
+    tw_csv_options options = {.feature_columns = trainer->settings->feature_columns,
+                              .label_column = trainer->settings->label_column,
+                              .known_schema = known_schema(trainer)};
+    const tw_objective *objective = &trainer->state.objective;
+    for (size_t i = 0; i < objective->terms.count; i++)
+        options.classifies |= tw_loss_classifies(objective->terms.items[i].kind);
+    return options;
+}
+
+tw_status tw_csv_data_remember(const tw_feeder *training)
+{
+    tw_trainer *trainer = training->trainer;
+    const char **remembered = &trainer->state.weights.parameters.csv_schema;
+    const tw_csv_table *table = tw_loader_csv(training->loader);
+    if (table)
+        return tw_csv_schema_format(&table->schema, &trainer->arena, remembered);
+
+    const Onnx__ModelProto *proto = trainer->model->proto;
+    bool is_outdated =
+        !known_schema(trainer) &&
+        tw_onnx_metadata(proto->metadata_props, proto->n_metadata_props, TW_CSV_SCHEMA_KEY);
+    return is_outdated ? tw_csv_schema_format(&(tw_csv_schema){0}, &trainer->arena, remembered)
+                       : NULL;
+}
+
+tw_status tw_csv_data_check_classes(const tw_feeder *feeder, int64_t class_count)
+{
+    const tw_csv_table *table = tw_loader_csv(feeder->loader);
+    if (!table || !table->numbered_classes)
+        return NULL;
+    int64_t count = (int64_t)table->schema.classes.count;
+    bool has_gaps = count < class_count && feeder->kind == TW_STEP_EVALUATE;
+    if (count <= class_count && !has_gaps)
+        return NULL;
+    return tw_fail(TW_INVALID_DATA, "%s: found %" PRId64 " classes, expected %" PRId64 "; %s",
+                   table->label.path, count, class_count,
+                   has_gaps ? "the model does not record their names, so give the labels as numbers"
+                            : "correct any misspelt labels, or train with --num-classes");
+}
