@@ -15,7 +15,6 @@ typedef struct inspection {
     tw_arena *arena;
     tw_unsupported_nodes unsupported;
     tw_planned_step *step; /* NULL if there is no plan */
-    tw_plans_ahead plans;
     const char *note;
     bool knows_gradients;
 } inspection;
@@ -83,7 +82,7 @@ static tw_status make_plan(inspection *state)
     tw_status status = tw_trainer_plan(trainer, &state->step);
     trainer->request.refusals = NULL;
     if (!status)
-        status = tw_plans_ahead_list(trainer, state->step, &state->plans);
+        status = tw_memory_expect(trainer, state->step);
     if (!status)
         status = tw_memory_check_limit(trainer, state->step);
     if (tw_status_code(status) == TW_UNSUPPORTED)
@@ -201,7 +200,7 @@ static json_t *describe_memory(const inspection *state)
     const tw_devices *devices = &state->trainer->devices;
     json_t *list = json_array();
     for (size_t i = 0; i < devices->targets.count; i++) {
-        tw_memory_need need = tw_memory_need_on(state->trainer, &state->plans, i);
+        tw_memory_need need = tw_memory_need_on(state->trainer, i);
         if (need.total == 0)
             continue;
         json_t *device = tw_json_text(state->context, devices->targets.items[i]->name);

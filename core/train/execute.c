@@ -67,7 +67,7 @@ tw_status tw_trainer_plan(tw_trainer *trainer, tw_planned_step **out_step)
 }
 
 /* What comes before a plan takes its memory. */
-static tw_status admit(tw_trainer *trainer, const tw_planned_step *step)
+static tw_status admit(tw_trainer *trainer, tw_planned_step *step)
 {
     TW_TRY(tw_memory_check_limit(trainer, step));
     return trainer->profile ? tw_profile_attach(trainer->profile, step->plan) : NULL;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/train/csv_data.h"
+#include "core/train/memory.h"
 #include "core/train/token_data.h"
 
 /* ---- Loaders ---- */
@@ -118,6 +119,8 @@ static tw_status plan_batch(const tw_feeder *feeder, tw_step_kind kind, int64_t 
     TW_TRY(tw_trainer_request(trainer, kind, batch));
 
     tw_status status = tw_trainer_plan(trainer, out_step);
+    if (!status && trainer->settings->memory_limit)
+        status = tw_memory_expect(trainer, *out_step);
     if (tw_status_code(status) == TW_INVALID_DATA && trainer->state.objective.labels.count > 0)
         return tw_annotate(status, "%s",
                            tw_loader_source(feeder->loader, trainer->model->inputs.count));

@@ -4,32 +4,30 @@
 
 #include "core/base/size.h"
 
-/* ---- The plans ahead ---- */
+/* ---- The steps to come ---- */
 
-static tw_status add_plan(tw_trainer *trainer, const tw_step_request *request,
-                          tw_plans_ahead *plans)
+static tw_status expect_request(tw_trainer *trainer, const tw_step_request *request)
 {
     tw_planned_step *step;
     TW_TRY(tw_trainer_plan_request(trainer, request, &step));
-    plans->items[plans->count++] = step->plan;
+    step->is_expected = true;
     return NULL;
 }
 
-tw_status tw_plans_ahead_list(tw_trainer *trainer, const tw_planned_step *step,
-                              tw_plans_ahead *out_plans)
+tw_status tw_memory_expect(tw_trainer *trainer, tw_planned_step *step)
 {
-    *out_plans = (tw_plans_ahead){.items = {step->plan}, .count = 1};
+    step->is_expected = true;
     tw_step_request request = trainer->request;
     if (request.kind != TW_STEP_COUNT && request.kind != TW_STEP_ACCUMULATE)
         return NULL;
     request.kind = request.kind == TW_STEP_COUNT ? TW_STEP_ACCUMULATE : TW_STEP_COUNT;
-    TW_TRY(add_plan(trainer, &request, out_plans));
+    TW_TRY(expect_request(trainer, &request));
 
     request.kind = TW_STEP_UPDATE;
     request.has_loss = false;
     request.tensor_count = 0;
     request.trained_count = tw_weights_trained_count(&trainer->state.weights);
-    return add_plan(trainer, &request, out_plans);
+    return expect_request(trainer, &request);
 }
 
 /* ---- The need ---- */
@@ -60,44 +58,40 @@ static int64_t variable_bytes(const tw_weights *weights, const tw_target *target
     return sum;
 }
 
-static int64_t constant_bytes(const tw_step_cache *cache, const tw_plans_ahead *plans,
-                              size_t device)
+static int64_t constant_bytes(const tw_step_cache *cache, size_t device)
 {
     int64_t sum = 0;
     for (size_t i = 0; i < cache->count; i++) {
         const tw_plan_memory *memory = &cache->steps[i]->plan->memory[device];
-        add_bytes(&sum, memory->constants ? memory->constant_bytes : 0);
-    }
-    for (size_t i = 0; i < plans->count; i++) {
-        const tw_plan_memory *memory = &plans->items[i]->memory[device];
-        add_bytes(&sum, memory->constants ? 0 : memory->constant_bytes);
+        if (memory->constants || cache->steps[i]->is_expected)
+            add_bytes(&sum, memory->constant_bytes);
     }
     return sum;
 }
 
-static int64_t arena_bytes(const tw_target *target, const tw_plans_ahead *plans, size_t device)
+static int64_t arena_bytes(const tw_step_cache *cache, const tw_target *target, size_t device)
 {
     int64_t sum = 0;
     for (tw_arena_slot slot = TW_ARENA_SHARED; slot < TW_ARENA_SLOT_COUNT; slot++) {
         size_t largest = target->arenas[slot].memory ? target->arenas[slot].bytes : 0;
-        for (size_t i = 0; i < plans->count; i++) {
-            const tw_plan *plan = plans->items[i];
-            if (plan->slot == slot && plan->memory[device].arena_bytes > largest)
-                largest = plan->memory[device].arena_bytes;
+        for (size_t i = 0; i < cache->count; i++) {
+            const tw_planned_step *step = cache->steps[i];
+            size_t bytes = step->plan->memory[device].arena_bytes;
+            if (step->is_expected && step->plan->slot == slot && bytes > largest)
+                largest = bytes;
         }
         add_bytes(&sum, largest);
     }
     return sum;
 }
 
-tw_memory_need tw_memory_need_on(const tw_trainer *trainer, const tw_plans_ahead *plans,
-                                 size_t device)
+tw_memory_need tw_memory_need_on(const tw_trainer *trainer, size_t device)
 {
     const tw_target *target = trainer->devices.targets.items[device];
     tw_memory_need need = {
         .variables = variable_bytes(&trainer->state.weights, target),
-        .constants = constant_bytes(&trainer->steps, plans, device),
-        .arenas = arena_bytes(target, plans, device),
+        .constants = constant_bytes(&trainer->steps, device),
+        .arenas = arena_bytes(&trainer->steps, target, device),
     };
     need.total = need.variables;
     add_bytes(&need.total, (size_t)need.constants);
@@ -116,14 +110,14 @@ static const char *way_out(const tw_trainer *trainer, tw_memory_need need, int64
     if (need.variables >= limit)
         return "freeze some weights, or choose an optimizer with less state, such as sgd";
     if (trainer->settings->recompute)
-        return "lower batch-size and raise gradient-accumulation-steps";
-    return "set recompute, or lower batch-size and raise gradient-accumulation-steps";
+        return "lower batch-size and any eval-batch-size, and raise gradient-accumulation-steps";
+    return "set recompute, or lower batch-size and any eval-batch-size, and raise "
+           "gradient-accumulation-steps";
 }
 
-static tw_status check_device(const tw_trainer *trainer, const tw_plans_ahead *plans, size_t device,
-                              int64_t limit)
+static tw_status check_device(const tw_trainer *trainer, size_t device, int64_t limit)
 {
-    tw_memory_need need = tw_memory_need_on(trainer, plans, device);
+    tw_memory_need need = tw_memory_need_on(trainer, device);
     if (need.total <= limit)
         return NULL;
     return tw_fail(TW_OUT_OF_MEMORY,
@@ -135,15 +129,16 @@ static tw_status check_device(const tw_trainer *trainer, const tw_plans_ahead *p
                    tw_size_format(limit).text, limit, way_out(trainer, need, limit));
 }
 
-tw_status tw_memory_check_limit(tw_trainer *trainer, const tw_planned_step *step)
+tw_status tw_memory_check_limit(tw_trainer *trainer, tw_planned_step *step)
 {
     if (!trainer->settings->memory_limit)
         return NULL;
     int64_t limit;
     TW_TRY(tw_size_parse(trainer->settings->memory_limit, &limit));
-    tw_plans_ahead plans;
-    TW_TRY(tw_plans_ahead_list(trainer, step, &plans));
-    for (size_t device = 0; device < trainer->devices.targets.count; device++)
-        TW_TRY(check_device(trainer, &plans, device, limit));
-    return NULL;
+    tw_status status = tw_memory_expect(trainer, step);
+    for (size_t device = 0; !status && device < trainer->devices.targets.count; device++)
+        status = check_device(trainer, device, limit);
+    for (size_t i = 0; status && i < trainer->steps.count; i++)
+        trainer->steps.steps[i]->is_expected = false;
+    return status;
 }

@@ -17,6 +17,8 @@ typedef struct tw_planned_step {
     size_t counted_count;
     size_t forward_input_count, input_count;
 
+    bool is_expected; /* to run, so that its memory counts before it is taken */
+
     /* For whoever runs the plan. */
     const void **inputs;
     void *counts;

@@ -42,6 +42,13 @@ def test_accumulation_counts_the_moments_and_the_accumulators():
     assert accumulating["total_bytes"] == sum(accumulating[kind] for kind in kinds)
 
 
+def test_a_large_evaluation_is_refused_before_training():
+    shared, data = fixture_arguments("resnet-script14")
+    limit = f"--memory-limit={need(shared)['total_bytes']}"
+    test = [data.replace("--train-data", "--test-data"), "--eval-batch-size=64"]
+    assert_refused(["train", *shared, data, *test, limit], "step 1:", "eval-batch-size", status=1)
+
+
 def test_the_refusal_comes_before_the_allocation():
     """No machine has the terabytes that this step takes, so allocating first would fail first."""
     nodes = [

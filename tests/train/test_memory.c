@@ -43,11 +43,6 @@ static tw_batch *examples(void)
     return batch;
 }
 
-static tw_memory_need held_by(const tw_trainer *trainer)
-{
-    return tw_memory_need_on(trainer, &(tw_plans_ahead){0}, 0);
-}
-
 /* Returns the bytes of the arenas. */
 static int64_t differentiate_around_a_run(const char *recompute, double *out_gradient)
 {
@@ -60,7 +55,7 @@ static int64_t differentiate_around_a_run(const char *recompute, double *out_gra
     TW_ASSERT_OK(
         tw_trainer_get(trainer, TW_GRADIENTS, "w", out_gradient, sizeof(double[WIDTH][WIDTH])));
 
-    int64_t arenas = held_by(trainer).arenas;
+    int64_t arenas = tw_memory_need_on(trainer, 0).arenas;
     tw_batch_destroy(batch);
     tw_trainer_destroy(trainer);
     return arenas;
@@ -82,7 +77,8 @@ START_TEST(the_limit_counts_both_arenas_and_a_refusal_takes_nothing)
     tw_batch *batch = examples();
     tw_trainer *trainer = TW_TEST_TRAINER(chain(), "loss", "mse");
     TW_ASSERT_OK(tw_trainer_forward(trainer, batch, NULL, NULL, NULL));
-    const char *limit = tw_arena_format(tw_test_arena(), "%lld", (long long)held_by(trainer).total);
+    const char *limit =
+        tw_arena_format(tw_test_arena(), "%lld", (long long)tw_memory_need_on(trainer, 0).total);
     tw_trainer_destroy(trainer);
 
     trainer = TW_TEST_TRAINER(chain(), "loss", "mse", "memory-limit", limit);
