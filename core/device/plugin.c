@@ -194,6 +194,12 @@ tw_status tw_plugin_load(const tw_plugin *plugin, const tw_provider **out_provid
                        plugin->path);
 }
 
+bool tw_provider_is_slow_in(const tw_provider *provider, tw_device *device, tw_dtype dtype)
+{
+    return provider->struct_size >= END_OF(tw_provider, has_fast_arithmetic) &&
+           provider->has_fast_arithmetic && !provider->has_fast_arithmetic(device, dtype);
+}
+
 tw_status tw_provider_status(tw_code code, tw_message *message)
 {
     if (code == TW_OK)

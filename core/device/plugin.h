@@ -24,6 +24,9 @@ TW_MUST_USE tw_status tw_plugin_find(tw_arena *arena, const char *name, tw_plugi
 /* Loads the plugin and checks its table. */
 TW_MUST_USE tw_status tw_plugin_load(const tw_plugin *plugin, const tw_provider **out_provider);
 
+/* Whether the device says that it lacks fast arithmetic in f16 or bf16. A provider need not say. */
+bool tw_provider_is_slow_in(const tw_provider *provider, tw_device *device, tw_dtype dtype);
+
 /* Turns what a provider's entry returned into a status. A message that the provider left without
  * its NUL is cut short. */
 TW_MUST_USE tw_status tw_provider_status(tw_code code, tw_message *message);

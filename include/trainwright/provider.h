@@ -126,6 +126,12 @@ typedef struct tw_provider {
     /* Must include TW_OP_COPY. */
     const tw_kernel_def *const *kernels;
     size_t kernel_count;
+
+    /* The entries from here on are optional: they may be NULL, or lie beyond struct_size. */
+
+    /* Whether matmuls and convolutions in this type, f16 or bf16, are faster than in f32. If not,
+     * the core tells a user who asks for it. */
+    bool (*has_fast_arithmetic)(tw_device *device, tw_dtype dtype);
 } tw_provider;
 
 /* The one symbol that a provider exports. The table lasts as long as the process. A provider that

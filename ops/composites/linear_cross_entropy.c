@@ -120,6 +120,7 @@ const tw_op tw_op_linear_cross_entropy = {
     .infer = infer_losses,
     .gradient = losses_gradient,
     .decompose = decompose_losses,
+    .precision = {.use = TW_USES_LOW_TYPE},
 };
 
 /* ---- Their gradient ---- */
@@ -182,6 +183,8 @@ const tw_op tw_op_linear_cross_entropy_gradient = {
     .infer = infer_gradient,
     .backward_only = true,
     .decompose = decompose_gradient,
+    .precision = {.use = TW_USES_LOW_TYPE,
+                  .f32_inputs = TW_INPUT_BIT(LOG_SUM) | TW_INPUT_BIT(LOSS_GRADIENTS)},
 };
 
 tw_value *tw_linear_cross_entropy(tw_value *x, tw_value *weights, tw_value *bias, tw_value *labels)

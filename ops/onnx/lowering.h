@@ -30,8 +30,7 @@ typedef struct tw_control tw_control;             /* see subgraphs.h */
 /* ---- Describing an op ---- */
 
 #define TW_VARIADIC SIZE_MAX
-/* For the masks of inputs below. */
-#define TW_INPUT_BIT(index) ((uint32_t)1 << (index))
+/* With TW_INPUT_BIT, for the masks of inputs below. */
 #define TW_INPUTS_FROM(index) (UINT32_MAX << (index))
 
 /* Covers all of an op's versions. A family's table ends with a zeroed entry. */

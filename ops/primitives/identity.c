@@ -18,6 +18,7 @@ const tw_op tw_op_copy = {
     .infer = tw_infer_like_input,
     .gradient = copy_gradient,
     .evaluate = evaluate_copy,
+    .precision = {.use = TW_FOLLOWS_INPUTS},
 };
 
 static bool view_whole(const tw_node *node, size_t output, const tw_layout *input,

@@ -204,6 +204,13 @@ static void evaluate_matmul(const tw_evaluation *evaluation)
     }
 }
 
+/* It gains nothing from a low type, and is how models turn positions into rotary angles. */
+static bool is_outer_product(const tw_node *node)
+{
+    tw_shape shape = node->inputs[0]->shape;
+    return shape.dims[shape.rank - 1] == 1;
+}
+
 const tw_op tw_op_matmul = {
     .name = TW_OP_MATMUL,
     .level = TW_PRIMITIVE,
@@ -211,6 +218,7 @@ const tw_op tw_op_matmul = {
     .gradient = matmul_gradient,
     .evaluate = evaluate_matmul,
     .scratch_bytes = matmul_scratch_bytes,
+    .precision = {.use = TW_USES_LOW_TYPE, .needs_f32 = is_outer_product},
 };
 
 /* ---- Builder ---- */

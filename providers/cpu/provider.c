@@ -121,6 +121,13 @@ static tw_code transfer(tw_device *device, void *target, const void *source, siz
     return TW_OK;
 }
 
+/* f16 is always widened. */
+static bool has_fast_arithmetic(tw_device *device, tw_dtype dtype)
+{
+    (void)device;
+    return dtype == TW_BF16 && tw_dnn_has_fast_bf16();
+}
+
 static const tw_kernel_def *const kernels[] = {
     &tw_cpu_copy,
     &tw_cpu_elementwise,
@@ -175,6 +182,7 @@ const tw_provider *tw_provider_entry(uint32_t core_abi_major)
         .download = transfer,
         .kernels = kernels,
         .kernel_count = sizeof kernels / sizeof kernels[0],
+        .has_fast_arithmetic = has_fast_arithmetic,
     };
     return &provider;
 }

@@ -1,5 +1,6 @@
-foreach(name graph autodiff passes pack schedule partition plugins)
+foreach(name graph autodiff passes pack schedule partition plugins precision)
     tw_add_suite(${name})
 endforeach()
 add_dependencies(test_schedule tw_provider_cpu)
 add_dependencies(test_plugins tw_provider_cpu)
+add_dependencies(test_precision tw_provider_cpu)

@@ -33,3 +33,14 @@ void tw_dnn_describe(tw_message *out_libraries)
     (void)snprintf(out_libraries->text, sizeof out_libraries->text, "OpenBLAS %s", blas_version);
 #endif
 }
+
+bool tw_dnn_has_fast_bf16(void)
+{
+#if TW_HAS_ONEDNN
+    /* Each of oneDNN's instruction sets has the bits of those that it extends. */
+    unsigned needed = dnnl_cpu_isa_avx512_core_bf16;
+    return ((unsigned)dnnl_get_effective_cpu_isa() & needed) == needed;
+#else
+    return false;
+#endif
+}

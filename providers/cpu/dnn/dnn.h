@@ -12,6 +12,8 @@ tw_code tw_dnn_create(tw_dnn **out_dnn, tw_message *out_error);
 void tw_dnn_destroy(tw_dnn *dnn);
 /* Such as "oneDNN 2.6.3, OpenBLAS 0.3.21". */
 void tw_dnn_describe(tw_message *out_libraries);
+/* Whether the kernels below can use the processor's own bf16 instructions. */
+bool tw_dnn_has_fast_bf16(void);
 
 extern const tw_kernel_def tw_cpu_matmul;
 extern const tw_kernel_def tw_cpu_conv, tw_cpu_conv_input_gradient, tw_cpu_conv_weight_gradient;
