@@ -41,17 +41,34 @@ class Trainer(ExitStack):
         for name, value in settings.items():
             call("tw_options_set", options, name, str(value))
         self.trainer = self.enter_context(handle("trainer", "create", model, options))
-        self.batch = self.enter_context(handle("batch", "create", context))
+        self.context = context
+
+    @contextmanager
+    def batch_of(self, tensors):
+        arrays = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
+        with handle("batch", "create", self.context) as batch:
+            for name, array in arrays.items():
+                dtype = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+                dims = array.ctypes.shape_as(ctypes.c_int64)
+                call("tw_batch_set", batch, name, dtype, array.ndim, dims, array.ctypes)
+            yield batch
 
     def step(self, **tensors):
-        arrays = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
-        for name, array in arrays.items():
-            dtype = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
-            dims = array.ctypes.shape_as(ctypes.c_int64)
-            call("tw_batch_set", self.batch, name, dtype, array.ndim, dims, array.ctypes)
         loss = ctypes.c_double()
-        call("tw_trainer_step", self.trainer, self.batch, ctypes.byref(loss))
+        with self.batch_of(tensors) as batch:
+            call("tw_trainer_step", self.trainer, batch, ctypes.byref(loss))
         return loss.value
+
+    def forward(self, **tensors):
+        with self.batch_of(tensors) as batch:
+            call("tw_trainer_forward", self.trainer, batch, None, None, None)
+
+    def backward(self, **gradients):
+        with self.batch_of(gradients) as batch:
+            call("tw_trainer_backward", self.trainer, batch, None)
+
+    def update(self):
+        call("tw_trainer_update", self.trainer)
 
     def save(self, path):
         call("tw_trainer_save_model", self.trainer, str(path))

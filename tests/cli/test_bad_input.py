@@ -218,7 +218,7 @@ def test_a_loss_that_is_not_finite_keeps_the_existing_model(classifier, folder):
     before = (folder / "model.onnx").read_bytes()
     classifier.x[5, 1] = np.nan
     np.savez("data.npz", x=classifier.x, label=classifier.label)
-    assert_refused((*TRAIN, "--save-model", "model.onnx"), "step 1", "the loss is NaN")
+    assert_refused((*TRAIN, "--save-model", "model.onnx"), "every update was skipped")
     assert (folder / "model.onnx").read_bytes() == before
     assert run_json(*EVAL) == {"loss": None, "examples": len(classifier.x)}
 

@@ -104,6 +104,11 @@ size_t tw_test_allocation_count(void)
     return fixture.allocations;
 }
 
+size_t tw_test_live_allocation_count(void)
+{
+    return fixture.live_allocations;
+}
+
 const char *tw_test_path(const char *name)
 {
     if (!fixture.folder) {

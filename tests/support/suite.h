@@ -18,6 +18,8 @@ tw_arena *tw_test_arena(void);
 const char *tw_test_log(void);
 /* How many allocations the context has made so far. */
 size_t tw_test_allocation_count(void);
+/* How many of them have not been given back. */
+size_t tw_test_live_allocation_count(void);
 
 /* The path of name in an empty folder of the test's own. */
 const char *tw_test_path(const char *name);

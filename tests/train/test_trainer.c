@@ -4,7 +4,7 @@
 
 #include "core/train/step_cache.h"
 #include "tests/support/faults.h"
-#include "tests/support/models.h"
+#include "tests/train/calls.h"
 
 enum {
     FEATURES = 3,
@@ -35,17 +35,8 @@ static Onnx__ModelProto *classifier(void)
 
 static tw_trainer *create_trainer(const Onnx__ModelProto *proto, const char *device)
 {
-    tw_model *model = tw_test_model_load(proto);
-    tw_options *options;
-    tw_trainer *trainer;
-    TW_ASSERT_OK(tw_options_create(tw_test_context(), &options));
-    TW_ASSERT_OK(tw_options_set(options, "loss", "cross-entropy"));
-    TW_ASSERT_OK(tw_options_set(options, "learning-rate", "0.05"));
-    TW_ASSERT_OK(tw_options_set(options, "device", device));
-    TW_ASSERT_OK(tw_trainer_create(model, options, &trainer));
-    tw_options_destroy(options);
-    tw_model_destroy(model);
-    return trainer;
+    return TW_TEST_TRAINER(proto, "loss", "cross-entropy", "learning-rate", "0.05", "device",
+                           device);
 }
 
 static struct {
@@ -124,7 +115,8 @@ START_TEST(a_bad_batch_changes_no_weight_moment_or_statistic)
     }
     TW_ASSERT_OK(fill_batch(batch, 8));
     examples.x[1][1] = NAN;
-    TW_ASSERT_FAILS(tw_trainer_step(disturbed, batch, NULL), TW_INVALID_DATA, "the loss is NaN");
+    ck_assert_double_nan(step(disturbed, batch));
+    ck_assert_int_eq(tw_trainer_last_update(disturbed)->event, TW_EVENT_SKIP);
     TW_ASSERT_OK(fill_batch(batch, 0));
     TW_ASSERT_FAILS(tw_trainer_step(disturbed, batch, NULL), TW_INVALID_DATA, "no examples");
 
@@ -301,6 +293,51 @@ START_TEST(a_bad_index_names_its_node_and_changes_no_weight)
 }
 END_TEST
 
+START_TEST(memory_stays_flat_over_changing_shapes)
+{
+    /* More shapes than the cache holds, in turn, so that each round drops every plan. */
+    enum {
+        SHAPES = MOST_EXAMPLES - 2,
+        REPEATS = 10,
+        ROUNDS = 3
+    };
+    tw_trainer *trainer = create_trainer(classifier(), "cpu");
+    tw_batch *batch = create_batch(4);
+    size_t live[ROUNDS];
+    for (int round = 0; round < ROUNDS; round++) {
+        for (int i = 0; i < SHAPES * REPEATS; i++) {
+            TW_ASSERT_OK(fill_batch(batch, 3 + i / REPEATS));
+            step(trainer, batch);
+        }
+        live[round] = tw_test_live_allocation_count();
+        ck_assert_uint_eq(live[round], live[0]);
+    }
+    tw_batch_destroy(batch);
+    tw_trainer_destroy(trainer);
+}
+END_TEST
+
+START_TEST(memory_stays_flat_over_many_trainers)
+{
+    tw_model *model = tw_test_model_load(classifier());
+    tw_batch *batch = create_batch(4);
+    tw_options *options;
+    TW_ASSERT_OK(tw_options_create(tw_test_context(), &options));
+    TW_ASSERT_OK(tw_options_set(options, "loss", "cross-entropy"));
+    size_t live = tw_test_live_allocation_count();
+    for (int i = 0; i < 500; i++) {
+        tw_trainer *trainer;
+        TW_ASSERT_OK(tw_trainer_create(model, options, &trainer));
+        step(trainer, batch);
+        tw_trainer_destroy(trainer);
+    }
+    ck_assert_uint_eq(tw_test_live_allocation_count(), live);
+    tw_options_destroy(options);
+    tw_batch_destroy(batch);
+    tw_model_destroy(model);
+}
+END_TEST
+
 typedef struct training_job {
     ProtobufCBinaryData file;
     const char *path;
@@ -358,6 +395,8 @@ Suite *tw_test_suite(void)
     tcase_add_loop_test(tests, a_bad_batch_changes_no_weight_moment_or_statistic, 0, 2);
     tcase_add_test(tests, more_shapes_than_the_cache_holds_train_alike_on_both_devices);
     tcase_add_test(tests, an_input_that_decides_a_shape_gets_a_plan_for_each_value);
+    tcase_add_test(tests, memory_stays_flat_over_changing_shapes);
+    tcase_add_test(tests, memory_stays_flat_over_many_trainers);
     tcase_add_test(tests, a_batch_that_does_not_fit_is_named);
     tcase_add_loop_test(tests, forward_passes_draw_afresh_and_leave_training_alone, 0, 2);
     tcase_add_loop_test(tests, a_bad_index_names_its_node_and_changes_no_weight, 0,
