@@ -18,6 +18,7 @@ add_subdirectory(ops)
 add_subdirectory(providers/cpu)
 add_subdirectory(cli)
 add_subdirectory(examples)
+include(cmake/Install.cmake)
 
 if(TW_BUILD_TESTS)
     enable_testing()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 from harness import DEVICE_FLAGS, run
 from objective import Objective
 from onnx.helper import make_graph, make_model, make_node, make_opsetid, make_tensor_value_info
@@ -13,6 +14,12 @@ from onnx.numpy_helper import from_array
 from onnx.reference import ReferenceEvaluator
 
 STEP = 1e-6
+
+
+def skip_on_old_onnxruntime(fault):
+    """Python 3.10 gets an old release."""
+    if onnxruntime.__version__.startswith("1.23."):
+        pytest.skip(f"ONNX Runtime 1.23, the oracle here, {fault}")
 
 
 @dataclass

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from objective import Objective
 from single_node import SingleNode, random_floats
+from sweep import skip_on_old_onnxruntime
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -34,6 +35,8 @@ def recurrent(op, direction="bidirectional", **attributes):
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
 @pytest.mark.parametrize("op", GATES)
 def test_directions_and_lengths(op, direction, has_lengths):
+    if op == "RNN" and direction != "forward" and has_lengths:
+        skip_on_old_onnxruntime("gives an empty reversed sequence a state that is not zero")
     node = recurrent(op, direction)
     if has_lengths:
         node.inputs["sequence_lens"] = LENGTHS

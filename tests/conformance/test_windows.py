@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from harness import assert_refused
-from sweep import Sweep
+from sweep import Sweep, skip_on_old_onnxruntime
 
 NODES = 40
 AUTO_PADS = ("VALID", "SAME_UPPER", "SAME_LOWER")
@@ -49,6 +49,8 @@ def test_conv(tmp_path):
     ],
 )
 def test_pool(op, choices, tmp_path):
+    if op == "AveragePool":
+        skip_on_old_onnxruntime("leaves auto_pad's padding out of count_include_pad")
     sweep = Sweep()
     for _ in range(NODES):
         window, sizes = draw_window(sweep)

@@ -12,13 +12,17 @@ TRAIN_LENET = ("train", LENET / "model.onnx", "--loss=cross-entropy")
 INCOMPLETE = f"--device={BUILD / 'tests/libtw_provider_incomplete.so'}"
 
 
-def test_a_c_program_trains_a_model_from_memory_with_nothing_on_its_path(classifier):
-    subprocess.run(
-        [BUILD / "tests/embedded_training", "trained.onnx"],
-        input=Path("model.onnx").read_bytes(),
-        env={"PATH": ""},
-        check=True,
-    )
+def test_a_c_program_on_the_installed_library_trains_with_nothing_on_its_path(classifier, folder):
+    prefix = folder / "prefix"
+    subprocess.run(["cmake", "--install", BUILD, "--prefix", prefix], check=True)
+    (library,) = prefix.rglob("libtrainwright.so")
+    source = ROOT / "tests/programs/embedded_training.c"
+    flags = [f"-I{prefix / 'include'}", library, f"-Wl,-rpath,{library.parent}"]
+    subprocess.run(["cc", source, "-o", "application", *flags], check=True)
+
+    bare = {"env": {"PATH": ""}, "check": True}
+    subprocess.run(["./application", "trained.onnx"], input=Path("model.onnx").read_bytes(), **bare)
+    subprocess.run([prefix / "bin/trainwright", "inspect", "trained.onnx"], **bare)
     session = onnxruntime.InferenceSession("trained.onnx")
     (logits,) = session.run(None, {"x": np.eye(3, 4, dtype=np.float32)})
     assert logits.argmax(axis=1).tolist() == [2, 0, 1]

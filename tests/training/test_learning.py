@@ -32,13 +32,13 @@ def test_the_mnist_example_overfits_16_examples(folder):
 
 
 @pytest.mark.parametrize("case", ARCHITECTURES.values(), ids=ARCHITECTURES)
-def test_each_architecture_overfits_a_batch(folder, case):
+def test_each_architecture_overfits_16_examples(folder, case):
     with np.load(case / "train.npz") as arrays:
-        np.savez("data.npz", **{name: array[:4] for name, array in arrays.items()})
-    flags = ("--train-data=data.npz", "--steps=300", "--learning-rate=0.01", "--log-csv=log.csv")
+        np.savez("data.npz", **{name: array[:16] for name, array in arrays.items()})
+    flags = ("--train-data=data.npz", "--epochs=300", "--learning-rate=0.01", "--log-csv=log.csv")
     run("train", *case_command(case), *flags)
-    losses = read_log("log.csv", "loss")
-    assert min(losses[-20:]) < losses[0] / 3
+    epochs = np.reshape(read_log("log.csv", "loss"), (300, -1)).mean(axis=1)
+    assert epochs.min() < epochs[0] / 3
 
 
 @pytest.mark.parametrize("case", sorted(FIXTURES.glob("llama-*")), ids=lambda case: case.name)
