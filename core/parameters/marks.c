@@ -43,9 +43,15 @@ static tw_status read_signature_line(char *placeholder, tw_arena *arena, tw_mark
     if (!cut_at(name, "'"))
         return NULL;
 
-    tw_module_tensor described = {name, kind, .is_parameter = strcmp(kind, TW_PARAMETER_KIND) == 0};
+    tw_module_tensor described = {
+        .name = name,
+        .kind = kind,
+        .is_parameter = strcmp(kind, TW_PARAMETER_KIND) == 0,
+        .position = marks->tensors.count,
+    };
     tw_module_tensor *tensor = tw_arena_copy(arena, &described, sizeof described);
-    if (!tensor || !tw_map_put_name(&marks->by_name, arena, name, tensor) ||
+    if (!tensor || !TW_APPEND(arena, &marks->tensors, tensor) ||
+        !tw_map_put_name(&marks->by_name, arena, name, tensor) ||
         !tw_map_put_name(&marks->by_placeholder, arena, placeholder, tensor))
         return tw_out_of_memory();
     return NULL;
@@ -250,4 +256,68 @@ tw_status tw_call_read(const Onnx__NodeProto *node, tw_arena *arena, tw_call *ou
 bool tw_call_is_fused(const tw_call *call, const Onnx__NodeProto *node)
 {
     return strstr(call->op, "batch_norm") && tw_onnx_node_is_layer(node);
+}
+
+/* ---- Tensors that the file lacks ---- */
+
+const char *tw_leaf_name(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    return dot ? dot + 1 : name;
+}
+
+tw_status tw_marks_find_namesake(const tw_marks *marks, const char *module, const char *name,
+                                 tw_arena *arena, tw_module_tensor **out_tensor)
+{
+    const char *wanted =
+        tw_arena_format(arena, "%s%s%s", module, module[0] ? "." : "", tw_leaf_name(name));
+    if (!wanted)
+        return tw_out_of_memory();
+    *out_tensor = tw_map_find_name(&marks->by_name, wanted);
+    return NULL;
+}
+
+/* Accepts NULL. */
+static void add_trace(tw_module_tensor *tensor, tw_trace trace)
+{
+    if (tensor && trace > tensor->trace)
+        tensor->trace = trace;
+}
+
+static tw_status trace_call(const Onnx__NodeProto *node, tw_arena *arena, const tw_marks *marks)
+{
+    tw_call call;
+    TW_TRY(tw_call_read(node, arena, &call));
+    for (size_t i = 0; i < call.tensors.count; i++) {
+        tw_module_tensor *read = tw_map_find_name(&marks->by_placeholder, call.tensors.items[i]);
+        if (!read)
+            continue;
+        add_trace(read, tw_call_is_fused(&call, node) ? TW_TRACE_FUSED : TW_TRACE_READ);
+        tw_module_tensor *namesake;
+        TW_TRY(tw_marks_find_namesake(marks, call.module, read->name, arena, &namesake));
+        add_trace(namesake, TW_TRACE_ALIAS);
+    }
+    return NULL;
+}
+
+/* A fused layer records the batch norm's call, and not its own. */
+static tw_status trace_fused_bias(const char *weight, tw_arena *arena, const tw_marks *marks)
+{
+    const char *bias =
+        tw_arena_format(arena, "%.*sbias", (int)(tw_leaf_name(weight) - weight), weight);
+    if (!bias)
+        return tw_out_of_memory();
+    add_trace(tw_map_find_name(&marks->by_name, bias), TW_TRACE_FUSED);
+    return NULL;
+}
+
+tw_status tw_marks_trace(const tw_model *model, tw_arena *arena, const tw_marks *marks)
+{
+    const Onnx__GraphProto *graph = model->proto->graph;
+    for (size_t i = 0; i < graph->n_node; i++)
+        TW_TRY(trace_call(graph->node[i], arena, marks));
+    for (size_t i = 0; i < model->initializers.count; i++)
+        if (tw_mark_is_stripped(&marks->items[i]))
+            TW_TRY(trace_fused_bias(marks->items[i].sources.items[0], arena, marks));
+    return NULL;
 }

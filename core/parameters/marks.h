@@ -12,13 +12,23 @@
 /* Follows its source's name in that of a folded tensor which we have restored. */
 #define TW_FOLDED_SUFFIX "_folded"
 
+/* What the calls show of a tensor that the file lacks, from the weakest evidence to the strongest.
+ */
+typedef enum tw_trace {
+    TW_NO_TRACE,    /* it was unused, or vanished with the calls that read it */
+    TW_TRACE_ALIAS, /* its module reads another's tensor in its place, as a tied one's does */
+    TW_TRACE_FUSED, /* it went into a layer with a batch norm */
+    TW_TRACE_READ,  /* a call reads it */
+} tw_trace;
+
 /* A parameter, buffer or constant of the PyTorch module, from the graph's signature. */
 typedef struct tw_module_tensor {
     const char *name; /* as in its state_dict */
     const char *kind;
     bool is_parameter;
     bool is_in_file; /* as an initializer, or folded into one */
-    bool is_deleted; /* found to be read by a call, and yet missing */
+    size_t position; /* in the signature */
+    tw_trace trace;  /* from tw_marks_trace */
 } tw_module_tensor;
 
 typedef struct tw_mark {
@@ -37,13 +47,23 @@ static inline bool tw_mark_is_stripped(const tw_mark *mark)
 }
 
 typedef struct tw_marks {
-    bool present;          /* whether the file has a signature or any kinds */
-    tw_mark *items;        /* for each of model->initializers */
-    tw_map by_name;        /* to tw_module_tensor */
-    tw_map by_placeholder; /* to the same, by the names that calls use */
+    bool present;                          /* whether the file has a signature or any kinds */
+    tw_mark *items;                        /* for each of model->initializers */
+    TW_VECTOR(tw_module_tensor *) tensors; /* in the signature's order */
+    tw_map by_name;                        /* to tw_module_tensor */
+    tw_map by_placeholder;                 /* to the same, by the names that calls use */
 } tw_marks;
 
 TW_MUST_USE tw_status tw_marks_read(const tw_model *model, tw_arena *arena, tw_marks *out_marks);
+/* Gives each of the module's tensors its trace. */
+TW_MUST_USE tw_status tw_marks_trace(const tw_model *model, tw_arena *arena, const tw_marks *marks);
+
+/* What follows the last dot of a name in the state_dict. */
+const char *tw_leaf_name(const char *name);
+/* Gives the tensor of module that has the same leaf name, or NULL. */
+TW_MUST_USE tw_status tw_marks_find_namesake(const tw_marks *marks, const char *module,
+                                             const char *name, tw_arena *arena,
+                                             tw_module_tensor **out_tensor);
 
 /* The call of an ATen op that a node comes from. Several nodes may come from one. */
 typedef struct tw_call {

@@ -7,6 +7,8 @@
 
 #define ANY_INPUT SIZE_MAX
 #define NO_TENSOR SIZE_MAX
+/* That of g1 and g2. */
+#define SURE_LIKENESS 0.5
 
 /* What an operand was before the merge. */
 typedef enum claim_kind {
@@ -21,6 +23,7 @@ typedef struct claim {
     claim_kind kind;
     const char *name; /* for its initializer, if it needs one */
     const tw_module_tensor *lost;
+    bool is_guess;
 } claim;
 
 /* An initializer that has several uses. */
@@ -30,6 +33,8 @@ typedef struct survivor {
     const tw_mark *mark;
     const tw_module_tensor *own; /* what it is or was folded from; NULL for a constant */
     tw_map copies;               /* from the name of a claim to that of its initializer */
+    tw_map views;                /* from an operand that is a view of something to its claim */
+    tw_map *taken;               /* the lost tensors that any survivor's views have claimed */
 } survivor;
 
 /* Where a node's input is not its call's tensor of the same position. */
@@ -95,28 +100,103 @@ static bool is_accounted_for(const survivor *self, const tw_call *call)
 
 static claim claim_lost(const tw_module_tensor *tensor)
 {
-    return (claim){A_LOST_TENSOR, tensor->name, tensor};
+    return (claim){.kind = A_LOST_TENSOR, .name = tensor->name, .lost = tensor};
 }
 
-/* For an operand that the call knows only as a view of something. If the survivor is a.scale and
- * the call is module b's, that is b.scale. */
+/* Whether it is a parameter of the same module that only a view can have stood for. */
+static bool is_lost_sibling(const tw_module_tensor *tensor, const tw_module_tensor *known)
+{
+    size_t module_length = (size_t)(tw_leaf_name(known->name) - known->name);
+    return tensor != known && tensor->is_parameter && !tensor->is_in_file &&
+           tensor->trace == TW_NO_TRACE && strncmp(tensor->name, known->name, module_length) == 0 &&
+           tw_leaf_name(tensor->name) == tensor->name + module_length;
+}
+
+/* Whether another module's parameter of that name is left, whose views will claim this one. */
+static bool has_namesake_in_file(const tw_marks *marks, const tw_module_tensor *tensor)
+{
+    for (size_t i = 0; i < marks->tensors.count; i++) {
+        const tw_module_tensor *other = marks->tensors.items[i];
+        if (other->is_in_file && strcmp(tw_leaf_name(other->name), tw_leaf_name(tensor->name)) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* The share of the shorter name with which both start or end. */
+static double likeness(const char *a, const char *b)
+{
+    size_t a_length = strlen(a);
+    size_t b_length = strlen(b);
+    size_t shorter = a_length < b_length ? a_length : b_length;
+    size_t common = 0;
+    while (common < shorter && a[common] == b[common])
+        common++;
+    for (size_t i = 1; common < shorter && a[a_length - i] == b[b_length - i]; i++)
+        common++;
+    return shorter > 0 ? (double)common / (double)shorter : 0;
+}
+
+/* For a further view in a module that has had one of known. It is known again if the module has
+ * lost nothing else, and otherwise the lost parameter with the likest name. The other names of a
+ * tied parameter come before it in the signature, so such a one is a guess too. */
+static claim claim_further_view(const survivor *self, const tw_module_tensor *known)
+{
+    const tw_marks *marks = &self->survey->marks;
+    claim best = known == self->own ? (claim){.kind = ITSELF} : claim_lost(known);
+    double best_likeness = -1;
+    for (size_t i = 0; i < marks->tensors.count; i++) {
+        const tw_module_tensor *sibling = marks->tensors.items[i];
+        if (!is_lost_sibling(sibling, known) || has_namesake_in_file(marks, sibling))
+            continue;
+        double found = likeness(tw_leaf_name(sibling->name), tw_leaf_name(known->name));
+        if (!tw_map_find_name(self->taken, sibling->name) && found > best_likeness) {
+            best = claim_lost(sibling);
+            best.is_guess = found < SURE_LIKENESS || sibling->position < known->position;
+            best_likeness = found;
+        } else if (best_likeness < 0) {
+            best = (claim){.kind = UNCLEAR};
+        }
+    }
+    return best;
+}
+
+/* If the survivor is a.scale and the call is module b's, that module's first view is of b.scale. */
 static tw_status claim_by_module(const survivor *self, const tw_call *call, claim *out_claim)
 {
-    const char *dot = strrchr(self->own->name, '.');
-    const char *name = tw_arena_format(self->survey->arena, "%s%s%s", call->module,
-                                       call->module[0] ? "." : "", dot ? dot + 1 : self->own->name);
-    if (!name)
-        return tw_out_of_memory();
+    tw_arena *arena = self->survey->arena;
+    tw_module_tensor *namesake;
+    TW_TRY(tw_marks_find_namesake(&self->survey->marks, call->module, self->own->name, arena,
+                                  &namesake));
+    if (self->mark->is_part || !namesake || (namesake != self->own && namesake->is_in_file))
+        *out_claim = (claim){.kind = UNCLEAR};
+    else if (namesake == self->own || tw_map_find_name(self->taken, namesake->name))
+        *out_claim = claim_further_view(self, namesake);
+    else
+        *out_claim = claim_lost(namesake);
 
-    const tw_module_tensor *sibling = tw_map_find_name(&self->survey->marks.by_name, name);
-    if (self->mark->is_part || !sibling || (sibling != self->own && sibling->is_in_file))
-        out_claim->kind = UNCLEAR;
-    else if (sibling != self->own)
-        *out_claim = claim_lost(sibling);
+    if (out_claim->lost && !tw_map_put_name(self->taken, arena, out_claim->name, namesake))
+        return tw_out_of_memory();
     return NULL;
 }
 
-static tw_status claim_by_call(const survivor *self, tw_use use, claim *out_claim)
+/* For an operand that the call knows only as a view of something. */
+static tw_status claim_view(survivor *self, const tw_call *call, const char *operand,
+                            claim *out_claim)
+{
+    claim *known = tw_map_find_name(&self->views, operand);
+    if (known) {
+        *out_claim = *known;
+        return NULL;
+    }
+    TW_TRY(claim_by_module(self, call, out_claim));
+    known = tw_arena_copy(self->survey->arena, out_claim, sizeof *known);
+    if (!known || !tw_map_put_name(&self->views, self->survey->arena, operand, known))
+        return tw_out_of_memory();
+    return NULL;
+}
+
+static tw_status claim_by_call(survivor *self, tw_use use, claim *out_claim)
 {
     tw_call call;
     TW_TRY(tw_call_read(use.node, self->survey->arena, &call));
@@ -138,11 +218,11 @@ static tw_status claim_by_call(const survivor *self, tw_use use, claim *out_clai
     else if (operand[0] == '\0' || is_accounted_for(self, &call))
         *out_claim = (claim){.kind = A_CONSTANT, .name = "constant"};
     else
-        return claim_by_module(self, &call, out_claim);
+        return claim_view(self, &call, operand, out_claim);
     return NULL;
 }
 
-static tw_status find_claim(const survivor *self, tw_use use, claim *out_claim)
+static tw_status find_claim(survivor *self, tw_use use, claim *out_claim)
 {
     *out_claim = (claim){.kind = ITSELF};
     if (use.node_index == TW_IN_SUBGRAPH || tw_use_reads_only_shape(use))
@@ -175,8 +255,7 @@ static const char *add_copy(const survivor *self, claim wanted, tw_edit *edit)
     return name;
 }
 
-static tw_status split_off(survivor *self, tw_use use, claim wanted, tw_edit *edit,
-                           tw_examples *restored)
+static tw_status split_off(survivor *self, tw_use use, claim wanted, tw_edit *edit)
 {
     const char *name = tw_map_find_name(&self->copies, wanted.name);
     if (!name) {
@@ -185,45 +264,54 @@ static tw_status split_off(survivor *self, tw_use use, claim wanted, tw_edit *ed
             !tw_map_put_name(&self->copies, self->survey->arena, wanted.name, (char *)name))
             return tw_out_of_memory();
         if (wanted.kind != A_CONSTANT)
-            tw_examples_add(restored, wanted.name);
+            tw_examples_add(&self->survey->merges.restored, name);
+        if (wanted.is_guess)
+            tw_examples_add(&self->survey->merges.guessed, wanted.name);
     }
     tw_edit_set_input(edit, use, name);
     return NULL;
 }
 
-/* Goes backwards, so that the first use keeps the initializer if all others have left it. */
-static tw_status split(survivor *self, tw_edit *edit, tw_merges *merges)
+static tw_status split(survivor *self, tw_edit *edit)
 {
     const tw_usage *usage = tw_uses_of(&self->survey->uses, self->proto->name);
     size_t remaining = usage->uses.count;
-    bool is_unclear = false;
+    if (remaining < 2)
+        return NULL;
+    claim *claims = tw_arena_allocate(self->survey->arena, remaining, sizeof *claims);
+    if (!claims)
+        return tw_out_of_memory();
+    for (size_t i = 0; i < usage->uses.count; i++)
+        TW_TRY(find_claim(self, usage->uses.items[i], &claims[i]));
+
+    /* Backwards, so that the first use keeps the initializer if all others have left it. */
     for (size_t i = usage->uses.count; i-- > 0 && remaining > 1;) {
-        claim found;
-        TW_TRY(find_claim(self, usage->uses.items[i], &found));
-        is_unclear |= found.kind == UNCLEAR;
-        if (found.name) {
-            TW_TRY(split_off(self, usage->uses.items[i], found, edit, &merges->restored));
+        if (claims[i].kind == UNCLEAR && self->mark->sources.count > 0)
+            tw_examples_add(&self->survey->merges.unclear, self->mark->sources.items[0]);
+        if (claims[i].name) {
+            TW_TRY(split_off(self, usage->uses.items[i], claims[i], edit));
             remaining--;
         }
     }
-    if (is_unclear && self->mark->sources.count > 0)
-        tw_examples_add(&merges->unclear, self->mark->sources.items[0]);
     return NULL;
 }
 
 tw_status tw_split_by_calls(tw_survey *survey, tw_edit *edit)
 {
+    TW_TRY(tw_marks_trace(survey->model, survey->arena, &survey->marks));
+    tw_map taken = {0};
     for (size_t i = 0; i < survey->count; i++) {
         survivor self = {
             .survey = survey,
             .proto = survey->model->initializers.items[i].proto,
             .mark = &survey->marks.items[i],
+            .taken = &taken,
         };
         const tw_text_list *sources = &self.mark->sources;
         self.own = tw_map_find_name(&survey->marks.by_name,
                                     sources->count > 0 ? sources->items[0] : self.proto->name);
         if (tw_dtype_is_float(tw_survey_tensor(survey, i)->dtype))
-            TW_TRY(split(&self, edit, &survey->merges));
+            TW_TRY(split(&self, edit));
     }
     return NULL;
 }

@@ -7,7 +7,6 @@
 #include "core/parameters/values.h"
 
 #define DIGITS "0123456789"
-#define NAMELESS_PREFIX "onnx::"
 
 typedef struct splitter {
     tw_survey *survey;
@@ -101,7 +100,7 @@ static tw_status split(const splitter *self, size_t node_index)
     const tw_initializer *survivor =
         tw_map_find_name(&survey->model->initializers_by_name, node->input[0]);
 
-    if (tw_starts_with(name, NAMELESS_PREFIX)) {
+    if (tw_starts_with(name, TW_NAMELESS_PREFIX)) {
         const char *shared;
         TW_TRY(find_first_call(self, name, &shared));
         if (shared && strcmp(shared, node->input[0]) != 0 && strcmp(shared, name) != 0)
@@ -118,7 +117,7 @@ static tw_status split(const splitter *self, size_t node_index)
 tw_status tw_split_at_identities(tw_survey *survey, tw_edit *edit)
 {
     const Onnx__GraphProto *graph = survey->model->proto->graph;
-    if (strcmp(survey->model->proto->producer_name, "pytorch") != 0)
+    if (!tw_survey_is_torchscript(survey))
         return NULL;
 
     splitter self = {.survey = survey, .edit = edit};

@@ -16,6 +16,7 @@ static tw_status apply_edit(tw_survey *survey, editing_step step, tw_model **mod
 static tw_status make_choices(tw_survey *survey)
 {
     tw_apply_rules(survey);
+    TW_TRY(tw_name_by_scopes(survey));
     TW_TRY(tw_find_ties(survey));
     return tw_apply_tie_options(survey);
 }
@@ -46,6 +47,7 @@ static tw_status choose(tw_survey *survey, tw_arena *arena, tw_parameters *param
 
     TW_TRY(tw_remark_on_export(survey));
     TW_TRY(tw_apply_patterns(survey));
+    TW_TRY(tw_remark_on_choices(survey));
     return tw_find_gradient_stops(survey, arena, &parameters->stops);
 }
 
@@ -76,7 +78,13 @@ tw_status tw_parameters_choose(tw_model *model, const tw_parameter_options *opti
 {
     *out_parameters = (tw_parameters){.model = tw_model_retain(model)};
     tw_arena scratch = {.context = arena->context};
-    tw_survey survey = {.options = options, .seed = seed, .arena = &scratch};
+    tw_examples none = {.arena = &scratch};
+    tw_survey survey = {
+        .options = options,
+        .seed = seed,
+        .arena = &scratch,
+        .merges = {none, none, none},
+    };
     tw_status status = choose(&survey, arena, out_parameters);
     if (!status)
         status = keep(&survey, arena, out_parameters);

@@ -18,7 +18,7 @@ typedef enum tw_role {
 
 typedef struct tw_choice {
     tw_role role;
-    const char *name; /* that it is shown by: its PyTorch source's if folded, otherwise its own */
+    const char *name; /* that it is shown by: its own, or if folded its source's or its module's */
     const char *reason;
 
     /* The initializer that holds its elements, which is never tied itself. Its own index unless it

@@ -57,6 +57,7 @@ static tw_status list_names(const tw_survey *survey, size_t index, entry *listed
     const tw_choice *choice = &survey->choices[index];
     const tw_text_list *sources = &survey->marks.items[index].sources;
     bool has_memory = TW_APPEND(survey->arena, &listed->names, name);
+    has_memory &= TW_APPEND(survey->arena, &listed->names, choice->name);
     for (size_t i = 0; i < sources->count && choice->role != TW_ROLE_CONSTANT; i++)
         has_memory &= TW_APPEND(survey->arena, &listed->names, sources->items[i]);
     if (choice->is_constant_node) {
@@ -261,9 +262,13 @@ tw_status tw_apply_patterns(tw_survey *survey)
     for (size_t i = 0; i < options->train.count; i++)
         TW_TRY(mark_trained(&self, options->train.items[i]));
 
-    tw_examples unnamed = {0};
-    for (size_t i = 0; i < survey->count; i++)
-        decide(&self.entries[i], &survey->choices[i], &unnamed);
+    tw_examples unnamed = {.arena = survey->arena};
+    for (size_t i = 0; i < survey->count; i++) {
+        const entry *listed = &self.entries[i];
+        decide(listed, &survey->choices[i], &unnamed);
+        if (listed->frozen != NO_MATCH || listed->trained != NO_MATCH)
+            survey->doubtful[i] = false;
+    }
     return tw_examples_remark(&unnamed, survey, TW_LOG_NOTICE, "--train also makes parameters of",
                               "; name any that should stay constant in --freeze");
 }

@@ -12,8 +12,10 @@ enum {
 
 static tw_status remark_on_sharing(tw_survey *survey)
 {
-    TW_TRY(tw_examples_remark(&survey->merges.restored, survey, TW_LOG_NOTICE, "separated",
-                              " from equal tensors that the export had merged them with"));
+    TW_TRY(tw_examples_remark(
+        &survey->merges.guessed, survey, TW_LOG_WARNING, "the file lacks",
+        ", which is taken to have been merged with an equal parameter of its module and is "
+        "separated from it; that is wrong if it is tied or unused" TW_EXPORT_REMEDY));
     TW_TRY(tw_examples_remark(
         &survey->merges.unclear, survey, TW_LOG_WARNING, "several nodes share",
         ", and the file does not show whether that is a tie or the export merged equal values; if "
@@ -47,8 +49,8 @@ static bool has_come_loose(const tw_survey *survey, size_t index)
 
 static tw_status warn_of_folding(tw_survey *survey)
 {
-    tw_examples fused = {0};
-    tw_examples computed = {0};
+    tw_examples fused = {.arena = survey->arena};
+    tw_examples computed = {.arena = survey->arena};
     for (size_t i = 0; i < survey->count; i++) {
         if (survey->choices[i].role != TW_ROLE_PARAMETER)
             continue;
@@ -63,18 +65,42 @@ static tw_status warn_of_folding(tw_survey *survey)
                               " into something else, which trains in its place" TW_EXPORT_REMEDY);
 }
 
-/* Takes note of the parameters that a call reads and the file lacks. Those that no call reads were
- * unused, or are other names for tied ones. */
-static void find_deleted(const tw_survey *survey, const tw_call *call, tw_examples *deleted)
+/* The optimizer leaves no Constant nodes. Without it, only unused and tied names are left out. */
+static bool is_unoptimized(const tw_survey *survey)
 {
-    for (size_t i = 0; i < call->tensors.count; i++) {
-        tw_module_tensor *tensor =
-            tw_map_find_name(&survey->marks.by_placeholder, call->tensors.items[i]);
-        if (tensor && tensor->is_parameter && !tensor->is_in_file && !tensor->is_deleted) {
-            tensor->is_deleted = true;
-            tw_examples_add(deleted, tensor->name);
-        }
+    for (size_t i = 0; i < survey->count; i++)
+        if (survey->marks.items[i].folded_from.count > 0)
+            return false;
+    const Onnx__GraphProto *graph = survey->model->proto->graph;
+    for (size_t i = 0; i < graph->n_node; i++)
+        if (tw_onnx_node_is(graph->node[i], "Constant"))
+            return true;
+    return survey->lifted.count > 0;
+}
+
+static tw_status warn_of_absences(tw_survey *survey)
+{
+    const tw_marks *marks = &survey->marks;
+    TW_TRY(tw_marks_trace(survey->model, survey->arena, marks));
+    bool may_have_vanished = !is_unoptimized(survey);
+    tw_examples deleted = {.arena = survey->arena};
+    tw_examples vanished = {.arena = survey->arena};
+    for (size_t i = 0; i < marks->tensors.count; i++) {
+        const tw_module_tensor *tensor = marks->tensors.items[i];
+        if (!tensor->is_parameter || tensor->is_in_file)
+            continue;
+        if (tensor->trace == TW_TRACE_READ)
+            tw_examples_add(&deleted, tensor->name);
+        else if (tensor->trace == TW_NO_TRACE && may_have_vanished)
+            tw_examples_add(&vanished, tensor->name);
     }
+    TW_TRY(tw_examples_remark(&deleted, survey, TW_LOG_WARNING, "the export deleted",
+                              ", as it does biases that are all zero, so that training cannot "
+                              "change them" TW_EXPORT_REMEDY));
+    return tw_examples_remark(&vanished, survey, TW_LOG_WARNING, "the export left out",
+                              ", which training cannot change; that is harmless if they are unused "
+                              "or other names for tied weights, but it also removes ops that add "
+                              "0, multiply by 1 or repeat another" TW_EXPORT_REMEDY);
 }
 
 /* ---- Modes ---- */
@@ -151,15 +177,12 @@ static void follow_attention(const tw_call *call, const Onnx__NodeProto *node, d
 static tw_status warn_of_nodes(tw_survey *survey)
 {
     const Onnx__GraphProto *graph = survey->model->proto->graph;
-    tw_examples deleted = {0};
-    tw_examples evaluating = {0};
-    dropout_tally dropout = {0};
+    tw_examples evaluating = {.arena = survey->arena};
+    dropout_tally dropout = {.off.arena = survey->arena};
     for (size_t i = 0; i < graph->n_node; i++) {
         const Onnx__NodeProto *node = graph->node[i];
         tw_call call;
         TW_TRY(tw_call_read(node, survey->arena, &call));
-        if (!tw_call_is_fused(&call, node))
-            find_deleted(survey, &call, &deleted);
         if (has_lost_training_mode(&call, node))
             tw_examples_add(&evaluating, call.module);
         if (call.text)
@@ -169,9 +192,6 @@ static tw_status warn_of_nodes(tw_survey *survey)
     }
     end_call(&dropout);
 
-    TW_TRY(tw_examples_remark(&deleted, survey, TW_LOG_WARNING, "the export deleted",
-                              ", as it does biases that are all zero, so that training cannot "
-                              "change them" TW_EXPORT_REMEDY));
     TW_TRY(tw_examples_remark(&evaluating, survey, TW_LOG_WARNING,
                               "the export put the batch norm of",
                               " in evaluation mode, though the module was training; export with "
@@ -188,5 +208,35 @@ tw_status tw_remark_on_export(tw_survey *survey)
 {
     TW_TRY(remark_on_sharing(survey));
     TW_TRY(warn_of_folding(survey));
+    TW_TRY(warn_of_absences(survey));
     return warn_of_nodes(survey);
+}
+
+/* ---- The final choices ---- */
+
+static bool changes_in_training(const tw_survey *survey, size_t index)
+{
+    tw_role role = survey->choices[survey->choices[index].owner].role;
+    return role == TW_ROLE_PARAMETER || role == TW_ROLE_STATISTIC;
+}
+
+tw_status tw_remark_on_choices(tw_survey *survey)
+{
+    const tw_examples *restored = &survey->merges.restored;
+    if (restored->failed)
+        return tw_out_of_memory();
+    tw_examples separated = {.arena = survey->arena};
+    tw_examples scalars = {.arena = survey->arena};
+    for (size_t i = 0; i < survey->count; i++) {
+        const char *own_name = tw_survey_tensor(survey, i)->name;
+        if (tw_map_find_name(&restored->seen, own_name) && changes_in_training(survey, i))
+            tw_examples_add(&separated, survey->choices[i].name);
+        if (survey->doubtful[i])
+            tw_examples_add(&scalars, own_name);
+    }
+    TW_TRY(tw_examples_remark(&separated, survey, TW_LOG_NOTICE, "separated",
+                              " from equal tensors that the export had merged them with"));
+    return tw_examples_remark(&scalars, survey, TW_LOG_NOTICE, "not training",
+                              ", since the file does not show whether a scalar is a parameter; if "
+                              "it is one, use --train NAME");
 }

@@ -86,6 +86,16 @@ static tw_choice constant_node(tw_lifted_node lifted)
     return choice;
 }
 
+/* The TorchScript exporter names parameters and buffers alike, and its own tensors otherwise. */
+static bool is_scalar_of_module(const tw_survey *survey, size_t index)
+{
+    const tw_tensor *tensor = tw_survey_tensor(survey, index);
+    return tw_survey_is_torchscript(survey) && tensor->shape.rank == 0 &&
+           tw_dtype_is_float(tensor->dtype) && !strpbrk(tensor->name, ":/") &&
+           tensor->name[strspn(tensor->name, "0123456789")] != '\0' &&
+           !tw_is_used_as(&survey->roles, tensor->name, TW_OPERAND_SETTING);
+}
+
 void tw_apply_rules(tw_survey *survey)
 {
     size_t first_lifted = survey->count - survey->lifted.count;
@@ -97,5 +107,6 @@ void tw_apply_rules(tw_survey *survey)
         choice.name = has_source ? sources->items[0] : tw_survey_tensor(survey, i)->name;
         choice.owner = i;
         survey->choices[i] = choice;
+        survey->doubtful[i] = i < first_lifted && is_scalar_of_module(survey, i);
     }
 }

@@ -10,9 +10,14 @@
     "; export with optimize=False, or with dynamo=False, training=TrainingMode.TRAINING and " \
     "do_constant_folding=False"
 
+/* Starts the names of tensors that the TorchScript exporter has computed. */
+#define TW_NAMELESS_PREFIX "onnx::"
+
 /* ---- Those that choose, in their order ---- */
 
 void tw_apply_rules(tw_survey *survey);
+/* Names the TorchScript exporter's nameless parameters after the modules that read them. */
+TW_MUST_USE tw_status tw_name_by_scopes(tw_survey *survey);
 /* Joins the parameters that the export split. */
 TW_MUST_USE tw_status tw_find_ties(tw_survey *survey);
 /* Undoes ties for untie, and makes those of tie. */
@@ -21,6 +26,8 @@ TW_MUST_USE tw_status tw_apply_tie_options(tw_survey *survey);
 TW_MUST_USE tw_status tw_remark_on_export(tw_survey *survey);
 /* Applies freeze and train. */
 TW_MUST_USE tw_status tw_apply_patterns(tw_survey *survey);
+/* Tells of what was separated and trains, and of constants that may be parameters. */
+TW_MUST_USE tw_status tw_remark_on_choices(tw_survey *survey);
 /* The result lies in arena. */
 TW_MUST_USE tw_status tw_find_gradient_stops(tw_survey *survey, tw_arena *arena,
                                              tw_gradient_stops *out_stops);

@@ -4,13 +4,18 @@
 
 #include "core/onnx/elements.h"
 
+enum {
+    SHOWN_EXAMPLES = 3
+};
+
 tw_status tw_survey_read(tw_survey *survey, const tw_model *model)
 {
     survey->model = model;
     survey->count = model->initializers.count;
     survey->choices = tw_arena_allocate(survey->arena, survey->count, sizeof *survey->choices);
     survey->untied = tw_arena_allocate(survey->arena, survey->count, sizeof *survey->untied);
-    if (!survey->choices || !survey->untied)
+    survey->doubtful = tw_arena_allocate(survey->arena, survey->count, sizeof *survey->doubtful);
+    if (!survey->choices || !survey->untied || !survey->doubtful)
         return tw_out_of_memory();
     TW_TRY(tw_uses_index(model, survey->arena, &survey->uses));
     TW_TRY(tw_find_operand_roles(model, survey->arena, &survey->roles));
@@ -46,6 +51,11 @@ tw_status tw_survey_resolve(const tw_survey *survey, const char *option, const c
                        option, name);
     return tw_fail(TW_INVALID_ARGUMENT, "%s: there is no initializer '%s'; did you mean '%s'?",
                    option, name, suggestion.nearest);
+}
+
+bool tw_survey_is_torchscript(const tw_survey *survey)
+{
+    return !survey->marks.present && strcmp(survey->model->proto->producer_name, "pytorch") == 0;
 }
 
 bool tw_survey_is_folded(const tw_survey *survey, size_t index)
@@ -138,24 +148,29 @@ tw_status tw_survey_remark(tw_survey *survey, tw_log_level level, const char *fo
 
 void tw_examples_add(tw_examples *examples, const char *name)
 {
-    if (examples->count < TW_COUNT_OF(examples->first))
-        examples->first[examples->count] = name;
-    examples->count++;
+    if (tw_map_find_name(&examples->seen, name))
+        return;
+    if (!tw_map_put_name(&examples->seen, examples->arena, name, (char *)name) ||
+        !TW_APPEND(examples->arena, &examples->names, name))
+        examples->failed = true;
 }
 
 tw_status tw_examples_remark(const tw_examples *examples, tw_survey *survey, tw_log_level level,
                              const char *opening, const char *closing)
 {
-    if (examples->count == 0)
+    const tw_text_list *names = &examples->names;
+    if (examples->failed)
+        return tw_out_of_memory();
+    if (names->count == 0)
         return NULL;
     tw_text list = {.arena = survey->arena};
     size_t shown = 0;
-    for (; shown < examples->count && shown < TW_COUNT_OF(examples->first); shown++) {
-        const char *separator = shown + 1 == examples->count ? " and " : ", ";
-        tw_text_append(&list, "%s'%s'", shown == 0 ? "" : separator, examples->first[shown]);
+    for (; shown < names->count && shown < SHOWN_EXAMPLES; shown++) {
+        const char *separator = shown + 1 == names->count ? " and " : ", ";
+        tw_text_append(&list, "%s'%s'", shown == 0 ? "" : separator, names->items[shown]);
     }
-    if (shown < examples->count)
-        tw_text_append(&list, " and %zu more", examples->count - shown);
+    if (shown < names->count)
+        tw_text_append(&list, " and %zu more", names->count - shown);
     if (list.failed)
         return tw_out_of_memory();
     return tw_survey_remark(survey, level, "%s %s%s", opening, tw_text_get(&list), closing);

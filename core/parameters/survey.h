@@ -10,15 +10,19 @@
 /* For an initializer's index. */
 #define TW_NO_INITIALIZER SIZE_MAX
 
-/* The first few of any number of names, so that one remark can speak of them all. */
+/* Distinct names, so that one remark can speak of them all. Start one as {.arena = arena}. Running
+ * out of memory is remembered until the remark. */
 typedef struct tw_examples {
-    const char *first[3];
-    size_t count;
+    tw_arena *arena;
+    tw_text_list names;
+    tw_map seen;
+    bool failed;
 } tw_examples;
 
 /* What came of the search for equal tensors that the export merged. */
 typedef struct tw_merges {
-    tw_examples restored, unclear;
+    tw_examples restored; /* by the names of their new initializers */
+    tw_examples guessed, unclear;
 } tw_merges;
 
 /* A Constant node of the model as it was before they became initializers. */
@@ -43,6 +47,7 @@ typedef struct tw_survey {
     tw_marks marks;
     tw_choice *choices; /* zeroed until the rules are applied */
     bool *untied;       /* whether untie has parted it from another */
+    bool *doubtful;     /* whether it is a constant only for want of evidence or an option */
 } tw_survey;
 
 /* Borrows model, and replaces what was known about an earlier one. */
@@ -54,6 +59,7 @@ size_t tw_survey_find(const tw_survey *survey, const char *name);
 /* By its own name or the one that it is shown by. The error names the option. */
 TW_MUST_USE tw_status tw_survey_resolve(const tw_survey *survey, const char *option,
                                         const char *name, size_t *out_index);
+bool tw_survey_is_torchscript(const tw_survey *survey);
 /* Whether an exporter computed it, which for a linear layer's weight means transposing. */
 bool tw_survey_is_folded(const tw_survey *survey, size_t index);
 
@@ -76,7 +82,7 @@ size_t tw_survey_fused_weight(const tw_survey *survey, tw_use use);
 TW_MUST_USE tw_status tw_survey_remark(tw_survey *survey, tw_log_level level, const char *format,
                                        ...) TW_PRINTF(3, 4);
 
-/* Borrows name. */
+/* Borrows name, and ignores one that is there already. */
 void tw_examples_add(tw_examples *examples, const char *name);
 /* Remarks "<opening> 'a', 'b', 'c' and 2 more<closing>", unless there are no examples. */
 TW_MUST_USE tw_status tw_examples_remark(const tw_examples *examples, tw_survey *survey,

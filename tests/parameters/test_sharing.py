@@ -13,6 +13,7 @@ from weight_tools import (
     decisions,
     from_call,
     mark_as_exported,
+    mark_as_torchscript,
     moved,
     mse_gradient,
     normal,
@@ -209,10 +210,6 @@ def two_norms(names):
     ]
 
 
-def set_producer(model):
-    model.producer_name = "pytorch"
-
-
 @pytest.mark.parametrize("exporter", ["default", "script"])
 def test_equal_values_that_the_export_merged_train_apart_under_their_own_names(exporter):
     save_regression(two_norms(list(FRESH)), FRESH)
@@ -229,7 +226,7 @@ def test_equal_values_that_the_export_merged_train_apart_under_their_own_names(e
             for i, name in enumerate(list(FRESH)[2:])
         ]
         save_regression(aliases + two_norms(list(FRESH)), kept)
-        change_model(set_producer)
+        mark_as_torchscript()
 
     after, told = step()
     assert "merged" in told

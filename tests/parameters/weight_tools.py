@@ -59,6 +59,10 @@ def mark_as_exported(parameters, buffers=(), folded=None, unmarked=()):
     change_model(mark)
 
 
+def mark_as_torchscript():
+    change_model(lambda model: setattr(model, "producer_name", "pytorch"))
+
+
 def placeholder(name):
     return "p_" + name.replace(".", "_")
 

@@ -105,6 +105,16 @@ def export(module, inputs, folder, exporter="dynamo", **options):
     return exported
 
 
+def read_starting_weights(path):
+    """Includes those that the TorchScript exporter merged, which it names with Identity nodes."""
+    weights = read_weights(path)
+    for node in onnx.load(path, load_external_data=False).graph.node:
+        is_alias = node.op_type == "Identity" and node.name.startswith("Identity_")
+        if is_alias and node.input[0] in weights and weights[node.input[0]].dtype.kind == "f":
+            weights[node.output[0]] = weights[node.input[0]]
+    return weights
+
+
 def assert_gradients_match(exported, *flags, device="cpu"):
     """Checks each parameter's gradient, and that no other initializer moves but a buffer."""
     module, inputs = exported.in_double()
@@ -118,7 +128,7 @@ def assert_gradients_match(exported, *flags, device="cpu"):
     step_flags = ("--optimizer=sgd", f"--learning-rate={SGD_RATE}", "--steps=1")
     exported.train(*step_flags, f"--save-model={stepped}", *flags, device=device)
     onnx.checker.check_model(stepped)
-    before, after = read_weights(exported.path), read_weights(stepped)
+    before, after = read_starting_weights(exported.path), read_weights(stepped)
 
     # A tied parameter has several names, of which the file needs only one.
     in_file = {id(parameters[name]) for name in gradients if name in before}

@@ -83,6 +83,28 @@ def test_copies_come_apart_and_ties_stay(exporter, tmp_path):
     assert_losses_match(exported, *flags, steps=5, learning_rate=0.03)
 
 
+class LayerScales(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Linear(8, 8), nn.Linear(8, 8)
+        self.scale_1, self.scale_2 = (nn.Parameter(torch.full((8,), 0.1)) for _ in range(2))
+
+    def forward(self, x):
+        x = x + self.scale_1.view(1, 1, 8) * self.first(x).tanh()
+        return x + self.scale_2.view(1, 1, 8) * self.second(x).tanh()
+
+
+@pytest.mark.parametrize("exporter", EXPORTERS)
+def test_equal_parameters_of_one_module_come_apart(exporter, tmp_path):
+    blocks = nn.Sequential(LayerScales(), LayerScales())
+    exported = export_with_defaults(blocks, torch.randn(3, 5, 8), tmp_path, exporter)
+    assert run_json("inspect", exported.path)["warnings"] == []
+    assert_losses_match(exported, steps=5, learning_rate=0.03)
+
+    report = run_json("inspect", exported.path, "--freeze=module.0.*")
+    assert report["parameter_count"] == sum(p.numel() for p in blocks[1].parameters())
+
+
 class Distillation(nn.Module):
     def __init__(self):
         super().__init__()
