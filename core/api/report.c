@@ -9,7 +9,9 @@ struct tw_report {
 
 json_t *tw_json_text(tw_context *context, const char *text)
 {
-    json_t *string = text ? json_string(text) : json_null();
+    if (!text)
+        return json_null();
+    json_t *string = json_string(text);
     if (string)
         return string;
 

@@ -42,7 +42,7 @@ static tw_value *add_variable(tw_graph *graph, tw_variable *variable, const doub
 
 static void assert_holds(const tw_variable *variable, const double *expected)
 {
-    double elements[4];
+    double elements[4] = {0};
     TW_ASSERT_OK(tw_variable_read(variable, elements));
     ck_assert_mem_eq(elements, expected, sizeof elements);
 }
