@@ -88,7 +88,7 @@ tw_exit tw_cli_command_find(const char *name, const tw_cli_command **out_command
 
 char *tw_cli_commands_taking(const tw_option_info *option)
 {
-    char *names = tw_cli_require(strdup(""));
+    char *names = tw_cli_require(strdup(option->commands ? "" : "the C API"));
     for (const tw_cli_command *command = tw_cli_commands; command->name; command++) {
         if (!(option->commands & command->bit))
             continue;

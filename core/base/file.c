@@ -311,6 +311,20 @@ tw_status tw_output_check(tw_context *context, const char *path)
     return NULL;
 }
 
+tw_status tw_make_folders(const char *path)
+{
+    char folder[PATH_MAX];
+    if (snprintf(folder, sizeof folder, "%s/", path) >= (int)sizeof folder)
+        return tw_fail_system(TW_INVALID_ARGUMENT, ENAMETOOLONG, "cannot create %s", path);
+    for (char *slash = strchr(folder + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (access(folder, F_OK) != 0 && mkdir(folder, ACCESSPERMS) != 0 && errno != EEXIST)
+            return tw_fail_system(code_for(errno), errno, "cannot create %s", path);
+        *slash = '/';
+    }
+    return NULL;
+}
+
 static bool same_existing_file(const char *first, const char *second)
 {
     struct stat first_info;

@@ -34,6 +34,9 @@ void tw_output_destroy(tw_output *output);
 /* Fails as tw_output_create would, and leaves nothing behind. */
 TW_MUST_USE tw_status tw_output_check(tw_context *context, const char *path);
 
+/* Makes a folder, and those above it that are missing. An existing one is fine. */
+TW_MUST_USE tw_status tw_make_folders(const char *path);
+
 /* Whether both paths lead to one file, or would once it is created. */
 bool tw_same_file(const char *first, const char *second);
 

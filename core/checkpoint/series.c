@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/base/file.h"
 #include "core/checkpoint/folder.h"
 
 #define NAME_PREFIX "step-"
@@ -70,20 +70,6 @@ static tw_status survey(tw_series *series)
     return NULL;
 }
 
-static tw_status create_with_parents(tw_series *series)
-{
-    char *path = tw_arena_format(&series->arena, "%s/", series->path);
-    if (!path)
-        return tw_out_of_memory();
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (access(path, F_OK) != 0 && mkdir(path, ACCESSPERMS) != 0 && errno != EEXIST)
-            return tw_fail_system(TW_INVALID_ARGUMENT, errno, "cannot create %s", path);
-        *slash = '/';
-    }
-    return NULL;
-}
-
 static tw_status check_writable(tw_series *series)
 {
     const char *trial = tw_series_path(series, INT64_MAX, &series->arena);
@@ -98,7 +84,7 @@ static tw_status check_writable(tw_series *series)
 tw_status tw_series_open(tw_series *series, tw_context *context, const char *path)
 {
     *series = (tw_series){.arena = {.context = context}, .path = path};
-    TW_TRY(create_with_parents(series));
+    TW_TRY(tw_make_folders(series->path));
     series->folder = opendir(path);
     if (!series->folder)
         return tw_fail_system(TW_INVALID_ARGUMENT, errno, "cannot open %s", path);

@@ -1,5 +1,9 @@
 #include "core/plan/compile.h"
 
+#include <stdio.h>
+#include <string.h>
+
+#include "core/base/text.h"
 #include "core/partition/partition.h"
 #include "core/passes/passes.h"
 
@@ -105,4 +109,20 @@ void tw_compilation_release(tw_compilation *compilation)
     for (size_t i = 0; compilation->graphs && i < PASS_COUNT; i++)
         tw_graph_destroy(compilation->graphs[i]);
     tw_arena_release(&compilation->schedule.arena);
+}
+
+tw_status tw_pass_name_check(const char *name)
+{
+    char names[256] = TW_EVERY_PASS;
+    tw_suggestion suggestion = {.wanted = name};
+    tw_suggestion_offer(&suggestion, TW_EVERY_PASS);
+    for (size_t i = 0; tw_pass_name(i); i++) {
+        size_t length = strlen(names);
+        snprintf(names + length, sizeof names - length, ", %s", tw_pass_name(i));
+        tw_suggestion_offer(&suggestion, tw_pass_name(i));
+    }
+    if (strcmp(name, suggestion.nearest) == 0)
+        return NULL;
+    return tw_fail(TW_INVALID_ARGUMENT, "found '%s', expected one of %s; did you mean '%s'?", name,
+                   names, suggestion.nearest);
 }

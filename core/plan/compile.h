@@ -7,6 +7,10 @@
 /* The passes, in the order in which they run. NULL past the end. */
 const char *tw_pass_name(size_t index);
 
+#define TW_EVERY_PASS "all"
+/* Fails unless name is a pass's or TW_EVERY_PASS. */
+TW_MUST_USE tw_status tw_pass_name_check(const char *name);
+
 /* Sees the graph after each pass, even one that is turned off. An error ends the compilation. */
 typedef tw_status tw_pass_observer(void *data, size_t pass, const tw_graph *graph);
 

@@ -1,9 +1,6 @@
 #include "core/train/diagnostics.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "core/base/file.h"
 #include "core/data/dataset.h"
@@ -11,30 +8,12 @@
 #include "core/onnx/write.h"
 #include "core/runtime/profile.h"
 
-#define EVERY_PASS "all"
-
 /* ---- Dumps ---- */
-
-tw_status tw_graph_dump_check_pass(const char *name)
-{
-    char names[256] = EVERY_PASS;
-    tw_suggestion suggestion = {.wanted = name};
-    tw_suggestion_offer(&suggestion, EVERY_PASS);
-    for (size_t i = 0; tw_pass_name(i); i++) {
-        size_t length = strlen(names);
-        snprintf(names + length, sizeof names - length, ", %s", tw_pass_name(i));
-        tw_suggestion_offer(&suggestion, tw_pass_name(i));
-    }
-    if (strcmp(name, suggestion.nearest) == 0)
-        return NULL;
-    return tw_fail(TW_INVALID_ARGUMENT, "found '%s', expected one of %s; did you mean '%s'?", name,
-                   names, suggestion.nearest);
-}
 
 static bool is_asked_for(const tw_text_list *names, size_t pass)
 {
     for (size_t i = 0; i < names->count; i++)
-        if (strcmp(names->items[i], EVERY_PASS) == 0 ||
+        if (strcmp(names->items[i], TW_EVERY_PASS) == 0 ||
             strcmp(names->items[i], tw_pass_name(pass)) == 0)
             return true;
     return false;
@@ -81,9 +60,7 @@ tw_status tw_graph_dump_write(void *dump, size_t pass, const tw_graph *graph)
 
 static tw_status prepare_dump_folder(tw_trainer *trainer)
 {
-    const char *folder = trainer->settings->dump_dir;
-    if (mkdir(folder, ACCESSPERMS) != 0 && errno != EEXIST)
-        return tw_fail_system(TW_INVALID_ARGUMENT, errno, "cannot make the folder %s", folder);
+    TW_TRY(tw_make_folders(trainer->settings->dump_dir));
     const char *path = dump_path(&(tw_graph_dump){trainer, TW_STEP_TRAIN}, 0, &trainer->arena);
     return path ? tw_output_check(trainer->arena.context, path) : tw_out_of_memory();
 }

@@ -21,7 +21,5 @@ typedef struct tw_graph_dump {
 
 /* A tw_pass_observer for a tw_graph_dump, which writes the graphs that the options ask for. */
 TW_MUST_USE tw_status tw_graph_dump_write(void *dump, size_t pass, const tw_graph *graph);
-/* Tests a value of the dump-graph option. */
-TW_MUST_USE tw_status tw_graph_dump_check_pass(const char *name);
 
 #endif

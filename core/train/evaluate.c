@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "core/step/step_loss.h"
 #include "core/train/feeder.h"
-#include "core/train/step_loss.h"
 
 /* The sum of each tally over the batches. */
 typedef struct totals {

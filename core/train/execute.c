@@ -1,7 +1,7 @@
 /* Planning and running the latest request. */
 #include "core/runtime/profile.h"
+#include "core/step/low_type.h"
 #include "core/train/diagnostics.h"
-#include "core/train/low_type.h"
 #include "core/train/memory.h"
 
 static void report_fallback(tw_trainer *trainer, const tw_plan *plan)

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "core/base/text.h"
-#include "core/train/decoder.h"
+#include "core/step/decoder.h"
 #include "core/train/trainer.h"
 
 enum {

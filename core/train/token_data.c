@@ -4,7 +4,7 @@
 
 #include "core/base/scalar.h"
 #include "core/base/text.h"
-#include "core/train/decoder.h"
+#include "core/step/decoder.h"
 
 typedef struct cutter {
     const tw_trainer *trainer;

@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "core/passes/lower.h"
+#include "core/step/low_type.h"
 #include "core/train/diagnostics.h"
-#include "core/train/low_type.h"
 #include "core/train/standardize.h"
 
 /* From here on the trainer's model is the one that the choice of parameters leaves. */

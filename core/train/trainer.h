@@ -2,8 +2,8 @@
 #ifndef TW_TRAIN_TRAINER_H
 #define TW_TRAIN_TRAINER_H
 
-#include "core/train/loss_scale.h"
-#include "core/train/step_cache.h"
+#include "core/step/loss_scale.h"
+#include "core/step/step_cache.h"
 
 /* With the weights and their optimizer state, all that training has changed between two updates. */
 typedef struct tw_counters {

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "core/train/option_table.h"
+#include "core/options/option_table.h"
 
 /* Options, and groups of them, that a resumed run may change without a warning. Every other option
  * of training is recorded, so a new one is by default. */

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "core/base/text.h"
+#include "core/step/update.h"
 #include "core/train/trainer.h"
-#include "core/train/update.h"
 
 /* ---- The details of an update. Both functions go through them in one order. ---- */
 

@@ -1,7 +1,7 @@
 /* Reading parameter groups, and the rates that they and the schedules give. */
 #include <string.h>
 
-#include "core/train/optimizer.h"
+#include "core/step/optimizer.h"
 #include "tests/support/faults.h"
 
 static tw_status snapshot_of(tw_context *context, const char *json, tw_options **out_snapshot)

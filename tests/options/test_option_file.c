@@ -1,7 +1,7 @@
 /* Options from JSON configuration files. */
 #include <string.h>
 
-#include "core/train/options.h"
+#include "core/options/options.h"
 #include "tests/support/faults.h"
 
 static const char *write_config(const char *text)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/train/option_table.h"
+#include "core/options/option_table.h"
 #include "tests/support/suite.h"
 
 static tw_options *create_options(void)
@@ -18,7 +18,8 @@ START_TEST(table_rows_are_complete_and_distinct)
     const tw_option *option = &tw_option_table[_i];
     const tw_option_info *info = tw_option_at((size_t)_i);
     ck_assert_ptr_eq(tw_option_named(info->name), option);
-    ck_assert(info->group && info->commands);
+    ck_assert_ptr_nonnull(info->group);
+    ck_assert(info->commands != 0 || strstr(info->help, "C API"));
     ck_assert_int_eq(info->help[strlen(info->help) - 1], '.');
     ck_assert((info->type == TW_OPTION_FLAG) == (info->value_name == NULL));
     ck_assert((info->type == TW_OPTION_CHOICE) == (info->choices != NULL));

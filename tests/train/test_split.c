@@ -1,7 +1,7 @@
 /* Forward, backward and update as separate calls, and reading and writing weights and gradients. */
 #include <math.h>
 
-#include "core/train/step_cache.h"
+#include "core/step/step_cache.h"
 #include "tests/train/calls.h"
 
 static const char *const devices[] = {"reference", "cpu"};

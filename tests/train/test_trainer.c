@@ -2,7 +2,7 @@
  * optimizer. */
 #include <math.h>
 
-#include "core/train/step_cache.h"
+#include "core/step/step_cache.h"
 #include "tests/support/faults.h"
 #include "tests/train/calls.h"
 

@@ -1,0 +1,21 @@
+#include "core/step/low_type.h"
+
+#include "core/device/plugin.h"
+
+tw_dtype tw_low_type(const tw_settings *settings)
+{
+    if (settings->precision == TW_PRECISION_F32)
+        return TW_NO_DTYPE;
+    return settings->precision == TW_PRECISION_F16 ? TW_F16 : TW_BF16;
+}
+
+void tw_report_slow_low_type(const tw_settings *settings, const tw_devices *devices)
+{
+    tw_dtype dtype = tw_low_type(settings);
+    const tw_target *target = devices->targets.items[0];
+    if (dtype == TW_NO_DTYPE || !tw_provider_is_slow_in(target->provider, target->device, dtype))
+        return;
+    tw_log(target->context, TW_LOG_NOTICE,
+           "%s has no fast %s arithmetic; the results will be right, but no faster than in f32",
+           target->name, tw_dtype_name(dtype));
+}

@@ -1,0 +1,309 @@
+#include "core/step/step.h"
+
+#include "core/autodiff/autodiff.h"
+#include "core/step/step_loss.h"
+#include "core/step/update.h"
+
+typedef struct step_builder {
+    tw_training_state *state;
+    const tw_step_request *request;
+    const tw_model *model;
+    tw_graph *graph;
+    tw_update_request update;
+    tw_value **tensors; /* the request's; NULL where absent */
+    tw_value **outputs; /* the model's; NULL where not needed */
+    tw_step_loss loss;
+    TW_VECTOR(tw_seed) seeds;
+    size_t forward_input_count;
+} step_builder;
+
+/* ---- The forward pass ---- */
+
+static tw_value *control(const step_builder *builder, tw_control which)
+{
+    tw_value *controls = builder->graph->inputs.items[TW_INPUT_CONTROLS];
+    return tw_squeeze(tw_narrow(controls, 0, which, 1), 0);
+}
+
+static tw_status declare_leaves(step_builder *builder)
+{
+    tw_graph *graph = builder->graph;
+    tw_training_state *state = builder->state;
+    int64_t rate_count = (int64_t)state->optimizer.group_count;
+    tw_graph_input(graph, "a random number", TW_I64, TW_SCALAR_SHAPE, NULL);
+    tw_graph_input(graph, "the update's number", TW_I64, TW_SCALAR_SHAPE, NULL);
+    tw_graph_input(graph, "the window's state", TW_BOOL, TW_SCALAR_SHAPE, NULL);
+    tw_graph_input(graph, "the controls", state->real_dtype,
+                   TW_SHAPE(TW_CONTROL_FIRST_RATE + rate_count), NULL);
+    TW_TRY(tw_graph_take_status(graph));
+
+    builder->update = (tw_update_request){
+        .optimizer = &state->optimizer,
+        .weights = &state->weights,
+        .values = tw_weights_declare(&state->weights, graph),
+        .rates =
+            tw_narrow(graph->inputs.items[TW_INPUT_CONTROLS], 0, TW_CONTROL_FIRST_RATE, rate_count),
+        .update_number = graph->inputs.items[TW_INPUT_UPDATE_NUMBER],
+        .loss_scale = control(builder, TW_CONTROL_LOSS_SCALE),
+        .window_open = graph->inputs.items[TW_INPUT_WINDOW_OPEN],
+    };
+    return tw_graph_take_status(graph);
+}
+
+/* An absent tensor keeps its place among the graph's inputs. */
+static void declare_tensor(step_builder *builder, size_t index)
+{
+    const tw_tensor *tensor = &builder->request->tensors[index];
+    if (tensor->dtype == TW_NO_DTYPE)
+        tw_graph_input(builder->graph, tensor->name, TW_F32, TW_SHAPE(0), NULL);
+    else
+        builder->tensors[index] = tw_graph_input(builder->graph, tensor->name, tensor->dtype,
+                                                 tensor->shape, tensor->data);
+}
+
+static tw_status lower_model(step_builder *builder)
+{
+    tw_graph *graph = builder->graph;
+    const tw_model *model = builder->model;
+    const tw_step_request *request = builder->request;
+    builder->tensors = tw_graph_allocate(graph, request->tensor_count, sizeof(tw_value *));
+    builder->outputs = tw_graph_allocate(graph, model->outputs.count, sizeof(tw_value *));
+    bool *needed = tw_graph_allocate(graph, model->outputs.count, sizeof *needed);
+    TW_TRY(tw_graph_take_status(graph));
+
+    for (size_t i = 0; i < model->inputs.count; i++)
+        declare_tensor(builder, i);
+    for (size_t i = 0; i < model->outputs.count; i++)
+        needed[i] = request->wanted[i];
+    for (size_t i = 0; request->has_loss && i < builder->state->objective.terms.count; i++)
+        needed[builder->state->objective.terms.items[i].output] = true;
+
+    bool training = request->kind != TW_STEP_EVALUATE && request->kind != TW_STEP_RUN;
+    tw_lower_request lowering = {
+        .model = model,
+        .training = training,
+        .inputs = builder->tensors,
+        .initializers = builder->update.values.initializers,
+        .random_key = graph->inputs.items[TW_INPUT_RANDOM_KEY],
+        .wanted_outputs = needed,
+        .refusals = request->refusals,
+        .filter = training ? tw_apply_gradient_stop : NULL,
+        .filter_data = &builder->state->weights.parameters.stops,
+    };
+    return tw_lower(&lowering, graph, builder->outputs);
+}
+
+static void guess_labels(const step_builder *builder, const tw_loss_term *term)
+{
+    tw_tensor *tensors = builder->request->tensors;
+    const tw_value *output = builder->outputs[term->output];
+    if (term->positions != TW_NO_TENSOR && tensors[term->positions].dtype == TW_NO_DTYPE) {
+        tensors[term->positions].dtype = TW_I64;
+        tensors[term->positions].shape = TW_SHAPE(output->shape.dims[0], output->shape.dims[1]);
+    }
+    if (term->label != TW_NO_TENSOR && tensors[term->label].dtype == TW_NO_DTYPE) {
+        tw_tensor guess = tw_loss_guess_label(term, output);
+        tensors[term->label].dtype = guess.dtype;
+        tensors[term->label].shape = guess.shape;
+    }
+}
+
+static tw_status attach_objective(step_builder *builder)
+{
+    const tw_objective *objective = &builder->state->objective;
+    for (size_t i = 0; i < objective->terms.count; i++)
+        guess_labels(builder, &objective->terms.items[i]);
+    for (size_t i = builder->model->inputs.count; i < builder->request->tensor_count; i++)
+        declare_tensor(builder, i);
+
+    builder->loss = tw_step_loss_build(builder->graph, objective, builder->model, builder->outputs,
+                                       builder->tensors);
+    TW_TRY(tw_graph_take_status(builder->graph));
+    if (builder->request->kind != TW_STEP_TRAIN)
+        tw_step_loss_take_apart(&builder->loss);
+    return tw_graph_take_status(builder->graph);
+}
+
+size_t tw_step_loss_result_count(const tw_objective *objective)
+{
+    return 1 + 2 * objective->terms.count;
+}
+
+static void add_terms(const tw_step_loss *loss)
+{
+    for (size_t i = 0; i < loss->objective->terms.count; i++)
+        tw_graph_add_result(loss->terms[i].value);
+}
+
+/* Adds the losses as results, and returns the one to differentiate. */
+static tw_value *add_losses(step_builder *builder)
+{
+    tw_step_loss *loss = &builder->loss;
+    tw_value *total = tw_step_loss_total(loss);
+    tw_graph_add_result(total);
+    add_terms(loss);
+    if (builder->request->kind != TW_STEP_TRAIN) {
+        tw_value *counts = tw_graph_input(builder->graph, "the counts", builder->state->real_dtype,
+                                          TW_SHAPE((int64_t)loss->counted_count), NULL);
+        tw_step_loss_share(loss, control(builder, TW_CONTROL_SHARE), counts);
+        total = tw_step_loss_total(loss);
+    }
+    add_terms(loss);
+    return total;
+}
+
+static void add_outputs(const step_builder *builder)
+{
+    for (size_t i = 0; i < builder->model->outputs.count; i++)
+        if (builder->request->wanted[i])
+            tw_graph_add_result(builder->outputs[i]);
+}
+
+/* ---- The backward pass ---- */
+
+/* Starts a gradient of the loss scale at value, times the caller's in a split step. */
+static void add_seed(step_builder *builder, tw_value *value)
+{
+    tw_graph *graph = builder->graph;
+    tw_value *gradient = tw_cast(builder->update.loss_scale, tw_dtype_accumulator(value->dtype));
+    if (builder->request->kind == TW_STEP_SPLIT) {
+        tw_value *given = tw_graph_input(graph, "a gradient", value->dtype, value->shape, NULL);
+        gradient = tw_multiply(tw_widen(given), gradient);
+    }
+    if (!TW_APPEND(&graph->arena, &builder->seeds,
+                   (tw_seed){value, tw_cast(gradient, value->dtype)}))
+        tw_graph_fail_with(graph, tw_out_of_memory());
+}
+
+static void add_input_gradients(const step_builder *builder, tw_value *const *gradients)
+{
+    for (size_t i = 0; i < builder->model->inputs.count; i++) {
+        tw_value *input = builder->tensors[i];
+        if (!input || !tw_dtype_is_float(input->dtype))
+            continue;
+        tw_value *scaled = tw_widen(gradients[i] ? gradients[i] : tw_zeros_like(input));
+        tw_value *gradient = tw_divide(scaled, tw_cast(builder->update.loss_scale, scaled->dtype));
+        tw_graph_add_result(tw_cast(gradient, input->dtype));
+    }
+}
+
+/* Returns a gradient, or NULL, for each weight. loss may be NULL. */
+static tw_value **differentiate(step_builder *builder, tw_value *loss)
+{
+    tw_graph *graph = builder->graph;
+    const tw_model *model = builder->model;
+    tw_weights *weights = &builder->state->weights;
+    builder->forward_input_count = graph->inputs.count;
+    graph->site.segment = TW_BACKWARD;
+    if (loss)
+        add_seed(builder, loss);
+    for (size_t i = 0; i < model->outputs.count; i++)
+        if (builder->request->wanted[i] && tw_dtype_is_float(builder->outputs[i]->dtype))
+            add_seed(builder, builder->outputs[i]);
+
+    bool with_inputs =
+        builder->request->kind == TW_STEP_SPLIT && builder->state->settings->input_gradients;
+    size_t count = weights->count + (with_inputs ? model->inputs.count : 0);
+    tw_value **sources = tw_graph_allocate(graph, count, sizeof(tw_value *));
+    tw_value **gradients = tw_graph_allocate(graph, count, sizeof(tw_value *));
+    if (!sources || !gradients)
+        return NULL;
+    for (size_t i = 0; i < count; i++)
+        sources[i] = i < weights->count ? builder->update.values.parameters[i]
+                                        : builder->tensors[i - weights->count];
+    tw_differentiate(graph, builder->seeds.items, builder->seeds.count, sources, count, gradients);
+
+    for (size_t i = 0; i < weights->count; i++)
+        weights->items[i].has_gradient |= gradients[i] != NULL;
+    if (with_inputs)
+        add_input_gradients(builder, gradients + weights->count);
+    return gradients;
+}
+
+/* ---- Whole steps ---- */
+
+static tw_status build_training(step_builder *builder)
+{
+    tw_step_kind kind = builder->request->kind;
+    tw_value *loss = builder->request->has_loss ? add_losses(builder) : NULL;
+    add_outputs(builder);
+    tw_value **gradients = differentiate(builder, loss);
+    TW_TRY(tw_graph_take_status(builder->graph));
+
+    /* A batch that reaches no parameter is no fault if another has, through another branch. */
+    if (kind != TW_STEP_SPLIT && tw_weights_trained_count(&builder->state->weights) == 0)
+        return tw_fail(TW_INVALID_MODEL,
+                       "%s has no parameter that the loss depends on; `trainwright inspect` gives "
+                       "the reason for each initializer",
+                       builder->model->source);
+    if (kind == TW_STEP_TRAIN)
+        tw_commit_step(&builder->update, loss, gradients);
+    else
+        tw_accumulate(&builder->update, gradients);
+    return tw_graph_take_status(builder->graph);
+}
+
+static tw_status build(step_builder *builder)
+{
+    const tw_step_request *request = builder->request;
+    TW_TRY(declare_leaves(builder));
+    if (request->kind == TW_STEP_UPDATE) {
+        tw_commit_window(&builder->update, control(builder, TW_CONTROL_WINDOW_LOSS));
+        return tw_graph_take_status(builder->graph);
+    }
+
+    if (request->kind == TW_STEP_ACCUMULATE || request->kind == TW_STEP_SPLIT)
+        tw_continue_statistics(&builder->update);
+    TW_TRY(lower_model(builder));
+    if (request->has_loss)
+        TW_TRY(attach_objective(builder));
+
+    if (request->kind == TW_STEP_RUN) {
+        add_outputs(builder);
+    } else if (request->kind == TW_STEP_EVALUATE) {
+        int64_t examples = request->filler_count > 0 ? request->tensors[0].shape.dims[0] : 0;
+        tw_step_loss_add_tallies(&builder->loss, examples, request->filler_count);
+    } else if (request->kind == TW_STEP_COUNT) {
+        /* Without its effects, the graph keeps only what the counts need: mostly the labels. */
+        builder->graph->assigned.count = 0;
+        builder->graph->checks.count = 0;
+        tw_step_loss_add_counts(&builder->loss);
+    } else {
+        return build_training(builder);
+    }
+    return tw_graph_take_status(builder->graph);
+}
+
+static tw_status describe(const step_builder *builder, tw_step_graph *out_step)
+{
+    tw_graph *graph = builder->graph;
+    size_t term_count = builder->state->objective.terms.count;
+    int64_t *class_counts = tw_arena_allocate(&graph->arena, term_count, sizeof *class_counts);
+    if (!class_counts)
+        return tw_out_of_memory();
+    for (size_t i = 0; builder->loss.terms && i < term_count; i++)
+        class_counts[i] = builder->loss.terms[i].elements.class_count;
+
+    bool is_split = builder->request->kind == TW_STEP_SPLIT;
+    *out_step = (tw_step_graph){
+        .graph = graph,
+        .class_counts = class_counts,
+        .counted_count = builder->loss.counted_count,
+        .forward_input_count = is_split ? builder->forward_input_count : graph->inputs.count,
+    };
+    return NULL;
+}
+
+tw_status tw_step_build(tw_training_state *state, const tw_step_request *request, tw_arena *names,
+                        tw_step_graph *out_step)
+{
+    *out_step = (tw_step_graph){0};
+    step_builder builder = {.state = state, .request = request, .model = state->weights.model};
+    TW_TRY(tw_graph_create(names, &builder.graph));
+    tw_status status = build(&builder);
+    if (!status)
+        status = describe(&builder, out_step);
+    if (status)
+        tw_graph_destroy(builder.graph);
+    return status;
+}

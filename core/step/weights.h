@@ -1,0 +1,60 @@
+/* A trainer's own copy of a model's initializers, with their optimizer state. */
+#ifndef TW_STEP_WEIGHTS_H
+#define TW_STEP_WEIGHTS_H
+
+#include "core/device/variable.h"
+#include "core/parameters/parameters.h"
+#include "ops/ops.h"
+
+typedef struct tw_weight {
+    const tw_initializer *initializer;
+    tw_choice choice;
+    /* A parameter that the file stores in f16 or bf16 is kept in f32. A tied weight uses its
+     * owner's variable and not its own. */
+    tw_variable variable;
+    /* These take no memory until an update uses them. */
+    tw_variable states[TW_MAX_OPTIMIZER_STATES];
+    /* What micro-batches leave for their update: a parameter's gradient, or a statistic's value. */
+    tw_variable pending;
+    bool has_gradient; /* in some step that has been built */
+} tw_weight;
+
+typedef struct tw_weights {
+    const tw_model *model; /* the one to train, which may be derived from the file's */
+    tw_parameters parameters;
+    tw_weight *items; /* for each of model->initializers */
+    size_t count;
+    TW_VECTOR(tw_tensor) descriptions; /* of those whose role is parameter, as they are kept */
+    bool reported;
+} tw_weights;
+
+/* Borrows options. The weights lie in arena; release them before it and before their devices, even
+ * after a failure. */
+TW_MUST_USE tw_status tw_weights_create(tw_model *model, const tw_parameter_options *options,
+                                        int64_t seed, tw_arena *arena, tw_weights *out_weights);
+/* Accepts a zeroed struct. */
+void tw_weights_release(tw_weights *weights);
+
+/* Logs the notices and warnings about the choice of parameters, the first time that it is called.
+ */
+void tw_weights_report(tw_weights *weights);
+
+size_t tw_weights_trained_count(const tw_weights *weights);
+
+/* The weights in one graph. Each array has an entry for each weight. */
+typedef struct tw_weight_values {
+    tw_value **initializers; /* as the model's nodes read them; NULL for an unsupported type */
+    tw_value **parameters;   /* the variable to differentiate and update, or NULL */
+    tw_value **pending;      /* room for the pending copies of statistics */
+} tw_weight_values;
+
+/* Errors stick to the graph. */
+tw_weight_values tw_weights_declare(tw_weights *weights, tw_graph *graph);
+
+/* Lets the model's copies of the weights that are now on a device leave memory. */
+void tw_weights_evict_originals(const tw_weights *weights);
+
+/* Writes the model with the current values. */
+TW_MUST_USE tw_status tw_weights_save(const tw_weights *weights, const char *path);
+
+#endif
