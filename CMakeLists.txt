@@ -8,6 +8,7 @@ set(TW_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undef
 
 include(cmake/CompilerSettings.cmake)
 find_package(PkgConfig REQUIRED)
+include(cmake/Protobuf.cmake)
 
 # The public headers, which are all that the command, the examples and plugins may include.
 add_library(tw_headers INTERFACE)

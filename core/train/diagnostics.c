@@ -3,9 +3,7 @@
 #include <string.h>
 
 #include "core/base/file.h"
-#include "core/data/dataset.h"
 #include "core/graph/print.h"
-#include "core/onnx/write.h"
 #include "core/runtime/profile.h"
 
 /* ---- Dumps ---- */
@@ -76,27 +74,6 @@ tw_status tw_diagnostics_set_up(tw_trainer *trainer)
 }
 
 /* ---- The trace ---- */
-
-tw_status tw_diagnostics_check_trace(const tw_trainer *trainer, const tw_dataset *train_data,
-                                     const tw_dataset *test_data)
-{
-    const tw_settings *settings = trainer->settings;
-    const char *path = settings->profile_trace;
-    if (!path)
-        return NULL;
-
-    const char *others[] = {trainer->model->source, settings->save_model, settings->save_weights,
-                            settings->log_csv, settings->config};
-    bool is_taken =
-        tw_dataset_has_source(train_data, path) || tw_dataset_has_source(test_data, path);
-    for (size_t i = 0; i < TW_COUNT_OF(others); i++)
-        is_taken |= others[i] && tw_same_file(path, others[i]);
-    if (is_taken)
-        return tw_fail(TW_INVALID_ARGUMENT,
-                       "profile-trace: training also reads or writes %s; choose another path",
-                       path);
-    return tw_annotate(tw_model_check_target(trainer->model, path), "profile-trace");
-}
 
 tw_status tw_diagnostics_write_trace(const tw_trainer *trainer)
 {

@@ -7,10 +7,6 @@
 /* Starts any profile, and makes and tests the folder for any dumps. */
 TW_MUST_USE tw_status tw_diagnostics_set_up(tw_trainer *trainer);
 
-/* Fails if the trace cannot be written, or would replace a model or another output. */
-TW_MUST_USE tw_status tw_diagnostics_check_trace(const tw_trainer *trainer,
-                                                 const tw_dataset *train_data,
-                                                 const tw_dataset *test_data);
 TW_MUST_USE tw_status tw_diagnostics_write_trace(const tw_trainer *trainer);
 
 /* The dumps of one compilation. */

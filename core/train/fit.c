@@ -3,16 +3,14 @@
 #include <inttypes.h>
 
 #include "core/base/clock.h"
-#include "core/base/file.h"
-#include "core/data/dataset.h"
 #include "core/data/shuffle.h"
 #include "core/logs/csv_log.h"
 #include "core/logs/event_log.h"
-#include "core/onnx/write.h"
 #include "core/train/checkpointing.h"
 #include "core/train/csv_data.h"
 #include "core/train/diagnostics.h"
 #include "core/train/feeder.h"
+#include "core/train/outputs.h"
 #include "core/train/standardize.h"
 #include "core/train/weight_files.h"
 
@@ -38,31 +36,6 @@ static int64_t divide_up(int64_t a, int64_t b)
 static int64_t smaller(int64_t a, int64_t b)
 {
     return a < b ? a : b;
-}
-
-static tw_status check_outputs(const tw_trainer *trainer)
-{
-    const char *model_path = trainer->settings->save_model;
-    const char *log_path = trainer->settings->log_csv;
-    if (model_path)
-        TW_TRY(tw_annotate(tw_model_check_target(trainer->model, model_path), "save-model"));
-    if (!log_path)
-        return NULL;
-
-    bool clashes = model_path && tw_same_file(log_path, model_path);
-    if (clashes || tw_same_file(log_path, trainer->model->source))
-        return tw_fail(TW_INVALID_ARGUMENT, "log-csv: %s is also the path of a model", log_path);
-    return tw_annotate(tw_model_check_target(trainer->model, log_path), "log-csv");
-}
-
-static tw_status check_spares_data(const tw_settings *settings, const tw_dataset *data)
-{
-    bool is_model = tw_dataset_has_source(data, settings->save_model);
-    if (!is_model && !tw_dataset_has_source(data, settings->log_csv))
-        return NULL;
-    return tw_fail(TW_INVALID_ARGUMENT, "%s: %s holds data; choose another path",
-                   is_model ? "save-model" : "log-csv",
-                   is_model ? settings->save_model : settings->log_csv);
 }
 
 static tw_status count_steps(fit *run)
@@ -248,11 +221,7 @@ static tw_status train(fit *run, const tw_dataset *train_data, const tw_dataset 
 {
     tw_trainer *trainer = run->trainer;
     TW_TRY(tw_trainer_require_between_updates(trainer));
-    TW_TRY(tw_trainer_check_save_weights(trainer, train_data, test_data));
-    TW_TRY(check_outputs(trainer));
-    TW_TRY(tw_diagnostics_check_trace(trainer, train_data, test_data));
-    TW_TRY(check_spares_data(trainer->settings, train_data));
-    TW_TRY(check_spares_data(trainer->settings, test_data));
+    TW_TRY(tw_check_outputs(trainer, train_data, test_data));
     TW_TRY(tw_event_log_open(&run->events, trainer->arena.context, trainer->settings->tensorboard));
     TW_TRY(tw_feeder_open(&run->train, trainer, tw_trainer_training_kind(trainer), train_data));
     TW_TRY(tw_csv_data_remember(&run->train));

@@ -1,6 +1,5 @@
 #include "core/train/weight_files.h"
 
-#include "core/data/dataset.h"
 #include "core/onnx/write.h"
 
 enum {
@@ -53,21 +52,6 @@ static tw_status check_spares_model(const tw_model *model, const char *path)
     if (tw_same_file(path, model->source))
         return tw_fail(TW_INVALID_ARGUMENT, "%s is the model; choose another path", path);
     return tw_model_check_target(model, path);
-}
-
-tw_status tw_trainer_check_save_weights(const tw_trainer *trainer, const tw_dataset *train_data,
-                                        const tw_dataset *test_data)
-{
-    const tw_settings *settings = trainer->settings;
-    const char *path = settings->save_weights;
-    if (!path)
-        return NULL;
-    if (tw_dataset_has_source(train_data, path) || tw_dataset_has_source(test_data, path) ||
-        (settings->save_model && tw_same_file(path, settings->save_model)) ||
-        (settings->log_csv && tw_same_file(path, settings->log_csv)))
-        return tw_fail(TW_INVALID_ARGUMENT,
-                       "save-weights: %s holds data or another output; choose another path", path);
-    return tw_annotate(check_spares_model(trainer->model, path), "save-weights");
 }
 
 tw_status tw_trainer_save_weights(tw_trainer *trainer, const char *path)

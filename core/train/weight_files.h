@@ -14,10 +14,4 @@ tw_weight *tw_weights_find_stored(const tw_weights *weights, const char *name);
 /* Fails while gradients or announcements await their update. */
 TW_MUST_USE tw_status tw_trainer_require_between_updates(const tw_trainer *trainer);
 
-/* Fails if the save-weights option names a file that cannot or must not be written. Either data set
- * may be NULL. */
-TW_MUST_USE tw_status tw_trainer_check_save_weights(const tw_trainer *trainer,
-                                                    const tw_dataset *train_data,
-                                                    const tw_dataset *test_data);
-
 #endif

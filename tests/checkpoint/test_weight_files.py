@@ -66,3 +66,14 @@ def test_data_gives_the_same_training_as_from_npz(classifier):
     run(*TRAIN, "--save-weights=expected")
     run(*(word.replace(".npz", ".safetensors") for word in TRAIN), "--save-weights=found")
     assert Path("found").read_bytes() == Path("expected").read_bytes()
+
+
+def test_only_new_weights_may_replace_those_that_are_loaded(classifier, folder):
+    run(*TRAIN, "--save-weights=w.safetensors")
+    before = (folder / "w.safetensors").read_bytes()
+    loading = (*TRAIN, "--load-weights=w.safetensors")
+    for option in ("save-model", "log-csv", "profile-trace"):
+        assert_refused((*loading, f"--{option}=w.safetensors"), option, "the weights to load")
+    assert (folder / "w.safetensors").read_bytes() == before
+    run(*loading, "--save-weights=w.safetensors")
+    assert (folder / "w.safetensors").read_bytes() != before

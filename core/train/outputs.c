@@ -1,0 +1,63 @@
+#include "core/train/outputs.h"
+
+#include "core/base/file.h"
+#include "core/data/dataset.h"
+#include "core/onnx/write.h"
+
+typedef struct output {
+    const char *option, *path;
+    const char *const *may_replace; /* the source of the same kind, if there is one */
+} output;
+
+static bool clash(const char *path, const char *other)
+{
+    return other && tw_same_file(path, other);
+}
+
+static tw_status check_spares_sources(const tw_trainer *trainer, const output *written)
+{
+    const struct {
+        const char *what;
+        const char *const *path;
+    } sources[] = {
+        {"the model", &trainer->model->source},
+        {"the weights to load", &trainer->settings->load_weights},
+        {"the configuration", &trainer->settings->config},
+    };
+    for (size_t i = 0; i < TW_COUNT_OF(sources); i++)
+        if (sources[i].path != written->may_replace && clash(written->path, *sources[i].path))
+            return tw_fail(TW_INVALID_ARGUMENT, "%s holds %s; choose another path", written->path,
+                           sources[i].what);
+    return NULL;
+}
+
+static tw_status check_output(const tw_trainer *trainer, const output *outputs, size_t index,
+                              const tw_dataset *train_data, const tw_dataset *test_data)
+{
+    const char *path = outputs[index].path;
+    if (tw_dataset_has_source(train_data, path) || tw_dataset_has_source(test_data, path))
+        return tw_fail(TW_INVALID_ARGUMENT, "%s holds data; choose another path", path);
+    TW_TRY(check_spares_sources(trainer, &outputs[index]));
+    for (size_t i = 0; i < index; i++)
+        if (clash(path, outputs[i].path))
+            return tw_fail(TW_INVALID_ARGUMENT, "%s is also the path of %s; choose another", path,
+                           outputs[i].option);
+    return tw_model_check_target(trainer->model, path);
+}
+
+tw_status tw_check_outputs(const tw_trainer *trainer, const tw_dataset *train_data,
+                           const tw_dataset *test_data)
+{
+    const tw_settings *settings = trainer->settings;
+    const output outputs[] = {
+        {"save-model", settings->save_model, &trainer->model->source},
+        {"log-csv", settings->log_csv, NULL},
+        {"save-weights", settings->save_weights, &settings->load_weights},
+        {"profile-trace", settings->profile_trace, NULL},
+    };
+    for (size_t i = 0; i < TW_COUNT_OF(outputs); i++)
+        if (outputs[i].path)
+            TW_TRY(tw_annotate(check_output(trainer, outputs, i, train_data, test_data), "%s",
+                               outputs[i].option));
+    return NULL;
+}
