@@ -59,9 +59,10 @@ class Trainer(ExitStack):
             call("tw_trainer_step", self.trainer, batch, ctypes.byref(loss))
         return loss.value
 
-    def forward(self, **tensors):
+    def forward(self, outputs, **tensors):
+        names = (ctypes.c_char_p * (len(outputs) + 1))(*(name.encode() for name in outputs))
         with self.batch_of(tensors) as batch:
-            call("tw_trainer_forward", self.trainer, batch, None, None, None)
+            call("tw_trainer_forward", self.trainer, batch, names, None, None)
 
     def backward(self, **gradients):
         with self.batch_of(gradients) as batch:

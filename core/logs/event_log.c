@@ -149,7 +149,7 @@ static tw_status create_file(tw_event_log *log, const char *folder)
                                  folder, (int64_t)time.tv_sec, time.tv_nsec, (long)getpid());
     if (!path)
         return tw_out_of_memory();
-    TW_TRY(tw_make_folders(folder));
+    TW_TRY(tw_annotate(tw_make_folders(folder), "tensorboard"));
     log->path = path;
     log->file = fopen(path, "wxe");
     if (!log->file)

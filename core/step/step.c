@@ -15,6 +15,7 @@ typedef struct step_builder {
     tw_step_loss loss;
     TW_VECTOR(tw_seed) seeds;
     size_t forward_input_count;
+    bool *reached;
 } step_builder;
 
 /* ---- The forward pass ---- */
@@ -161,18 +162,23 @@ static void add_outputs(const step_builder *builder)
 
 /* ---- The backward pass ---- */
 
-/* Starts a gradient of the loss scale at value, times the caller's in a split step. */
-static void add_seed(step_builder *builder, tw_value *value)
+static void add_seed(step_builder *builder, tw_value *value, tw_value *gradient)
 {
-    tw_graph *graph = builder->graph;
-    tw_value *gradient = tw_cast(builder->update.loss_scale, tw_dtype_accumulator(value->dtype));
-    if (builder->request->kind == TW_STEP_SPLIT) {
-        tw_value *given = tw_graph_input(graph, "a gradient", value->dtype, value->shape, NULL);
-        gradient = tw_multiply(tw_widen(given), gradient);
+    if (!TW_APPEND(&builder->graph->arena, &builder->seeds, (tw_seed){value, gradient}))
+        tw_graph_fail_with(builder->graph, tw_out_of_memory());
+}
+
+/* The caller's gradients are taken as they are, so the loss scale does not apply. */
+static void seed_outputs(step_builder *builder)
+{
+    builder->update.loss_scale = tw_like(builder->update.loss_scale, 1);
+    for (size_t i = 0; i < builder->model->outputs.count; i++) {
+        tw_value *output = builder->outputs[i];
+        if (builder->request->wanted[i] && tw_dtype_is_float(output->dtype))
+            add_seed(
+                builder, output,
+                tw_graph_input(builder->graph, "a gradient", output->dtype, output->shape, NULL));
     }
-    if (!TW_APPEND(&graph->arena, &builder->seeds,
-                   (tw_seed){value, tw_cast(gradient, value->dtype)}))
-        tw_graph_fail_with(graph, tw_out_of_memory());
 }
 
 static void add_input_gradients(const step_builder *builder, tw_value *const *gradients)
@@ -196,10 +202,9 @@ static tw_value **differentiate(step_builder *builder, tw_value *loss)
     builder->forward_input_count = graph->inputs.count;
     graph->site.segment = TW_BACKWARD;
     if (loss)
-        add_seed(builder, loss);
-    for (size_t i = 0; i < model->outputs.count; i++)
-        if (builder->request->wanted[i] && tw_dtype_is_float(builder->outputs[i]->dtype))
-            add_seed(builder, builder->outputs[i]);
+        add_seed(builder, loss, tw_cast(builder->update.loss_scale, loss->dtype));
+    else
+        seed_outputs(builder);
 
     bool with_inputs =
         builder->request->kind == TW_STEP_SPLIT && builder->state->settings->input_gradients;
@@ -213,8 +218,10 @@ static tw_value **differentiate(step_builder *builder, tw_value *loss)
                                         : builder->tensors[i - weights->count];
     tw_differentiate(graph, builder->seeds.items, builder->seeds.count, sources, count, gradients);
 
-    for (size_t i = 0; i < weights->count; i++)
-        weights->items[i].has_gradient |= gradients[i] != NULL;
+    for (size_t i = 0; i < weights->count; i++) {
+        builder->reached[i] = gradients[i] != NULL;
+        weights->items[i].has_gradient |= builder->reached[i];
+    }
     if (with_inputs)
         add_input_gradients(builder, gradients + weights->count);
     return gradients;
@@ -246,9 +253,11 @@ static tw_status build_training(step_builder *builder)
 static tw_status build(step_builder *builder)
 {
     const tw_step_request *request = builder->request;
+    builder->reached = tw_graph_allocate(builder->graph, request->weight_count, sizeof(bool));
     TW_TRY(declare_leaves(builder));
     if (request->kind == TW_STEP_UPDATE) {
-        tw_commit_window(&builder->update, control(builder, TW_CONTROL_WINDOW_LOSS));
+        tw_commit_window(&builder->update, control(builder, TW_CONTROL_WINDOW_LOSS),
+                         request->reached);
         return tw_graph_take_status(builder->graph);
     }
 
@@ -288,6 +297,7 @@ static tw_status describe(const step_builder *builder, tw_step_graph *out_step)
     *out_step = (tw_step_graph){
         .graph = graph,
         .class_counts = class_counts,
+        .reached = builder->reached,
         .counted_count = builder->loss.counted_count,
         .forward_input_count = is_split ? builder->forward_input_count : graph->inputs.count,
     };

@@ -21,8 +21,8 @@ typedef enum tw_step_kind {
 } tw_step_kind;
 
 /* A graph's inputs are these, then the request's tensors. A micro-batch with a loss goes on with
- * the counts of tw_step_loss_share. A split one then has the gradient that flows into its loss, if
- * it has one, and into each wanted float output. */
+ * the counts of tw_step_loss_share. A split one without a loss goes on with the gradient of each
+ * wanted float output. */
 typedef enum tw_step_input {
     TW_INPUT_RANDOM_KEY,    /* i64 */
     TW_INPUT_UPDATE_NUMBER, /* i64 */
@@ -48,8 +48,9 @@ typedef struct tw_step_request {
     bool *wanted; /* for each of the model's outputs, whether it is a result */
     size_t output_count;
 
-    int64_t filler_count;  /* of an evaluation: examples at the batch's end that only fill it */
-    size_t trained_count;  /* of an update: the weights that have a gradient */
+    int64_t filler_count; /* of an evaluation: examples at the batch's end that only fill it */
+    const bool *reached;  /* of an update: for each weight, whether it has a gradient */
+    size_t weight_count;
     tw_refusals *refusals; /* as in tw_lower_request */
 } tw_step_request;
 
@@ -65,6 +66,7 @@ typedef struct tw_training_state {
 typedef struct tw_step_graph {
     tw_graph *graph;
     const int64_t *class_counts; /* for each term of the objective; 0 unless it has classes */
+    const bool *reached;         /* for each weight, whether the step gives it a gradient */
     size_t counted_count;        /* the length of a micro-batch's counts */
     size_t forward_input_count;  /* the rest are a split step's gradients */
 } tw_step_graph;

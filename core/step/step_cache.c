@@ -16,9 +16,10 @@ static bool request_matches(const tw_step_request *planned, const tw_step_reques
 {
     if (planned->kind != given->kind || planned->has_loss != given->has_loss ||
         planned->filler_count != given->filler_count ||
-        planned->trained_count != given->trained_count ||
         memcmp(planned->wanted, given->wanted, given->output_count * sizeof(bool)) != 0)
         return false;
+    if (given->kind == TW_STEP_UPDATE)
+        return memcmp(planned->reached, given->reached, given->weight_count * sizeof(bool)) == 0;
     for (size_t i = 0; i < planned->tensor_count; i++)
         if (!tensor_matches(&planned->tensors[i], &given->tensors[i]))
             return false;
@@ -45,6 +46,7 @@ tw_planned_step *tw_step_cache_find(tw_step_cache *cache, const tw_step_request 
 static bool keep_request(tw_step_request *request, const tw_graph *graph, tw_arena *arena)
 {
     request->refusals = NULL;
+    request->reached = tw_arena_copy(arena, request->reached, request->weight_count * sizeof(bool));
     request->wanted = tw_arena_copy(arena, request->wanted, request->output_count * sizeof(bool));
     request->tensors =
         tw_arena_copy(arena, request->tensors, request->tensor_count * sizeof(tw_tensor));
@@ -59,7 +61,7 @@ static bool keep_request(tw_step_request *request, const tw_graph *graph, tw_are
         if (!tensor->data)
             return false;
     }
-    return request->wanted && request->tensors;
+    return request->reached && request->wanted && request->tensors;
 }
 
 /* NULL when memory runs out. */
@@ -72,13 +74,14 @@ static tw_planned_step *describe(tw_plan *plan, const tw_step_request *request,
         .plan = plan,
         .request = *request,
         .class_counts = tw_arena_copy(arena, step->class_counts, term_count * sizeof(int64_t)),
+        .reached = tw_arena_copy(arena, step->reached, request->weight_count * sizeof(bool)),
         .counted_count = step->counted_count,
         .forward_input_count = step->forward_input_count,
         .input_count = input_count,
         .inputs = tw_arena_allocate(arena, input_count, sizeof(void *)),
         .counts = tw_arena_allocate(arena, step->counted_count, sizeof(double)),
     };
-    if (!planned.class_counts || !planned.inputs || !planned.counts ||
+    if (!planned.class_counts || !planned.reached || !planned.inputs || !planned.counts ||
         !keep_request(&planned.request, step->graph, arena))
         return NULL;
     return tw_arena_copy(arena, &planned, sizeof planned);

@@ -14,6 +14,7 @@ typedef struct tw_planned_step {
     /* Its tensors have data only where the elements decided a shape. */
     tw_step_request request;
     const int64_t *class_counts;
+    const bool *reached;
     size_t counted_count;
     size_t forward_input_count, input_count;
 
@@ -22,7 +23,6 @@ typedef struct tw_planned_step {
     /* For whoever runs the plan. */
     const void **inputs;
     void *counts;
-    void *zeros; /* NULL until a gradient is left out; as large as any */
 } tw_planned_step;
 
 /* Empty when zeroed. */

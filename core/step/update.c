@@ -125,7 +125,7 @@ void tw_commit_step(const tw_update_request *request, tw_value *loss, tw_value *
     commit(request, loss, gradients, request->loss_scale);
 }
 
-void tw_commit_window(const tw_update_request *request, tw_value *loss)
+void tw_commit_window(const tw_update_request *request, tw_value *loss, const bool *reached)
 {
     tw_graph *graph = start_segment(request);
     tw_weights *weights = request->weights;
@@ -133,7 +133,7 @@ void tw_commit_window(const tw_update_request *request, tw_value *loss)
     if (!gradients)
         return;
     for (size_t i = 0; i < weights->count; i++)
-        if (request->values.parameters[i] && weights->items[i].has_gradient)
+        if (reached[i])
             gradients[i] =
                 companion(request->values.parameters[i], "gradient", &weights->items[i].pending);
 

@@ -32,8 +32,8 @@ typedef enum tw_commit_result {
  * changes, batch norm's assignments included, unless the loss and the gradients are finite and the
  * graph's checks pass. */
 void tw_commit_step(const tw_update_request *request, tw_value *loss, tw_value *const *gradients);
-/* The same for the accumulated gradients, which are cleared either way. */
-void tw_commit_window(const tw_update_request *request, tw_value *loss);
+/* The same for the accumulated gradients of the reached weights, which are cleared either way. */
+void tw_commit_window(const tw_update_request *request, tw_value *loss, const bool *reached);
 
 /* Before a micro-batch is lowered: its statistics carry on from the window's earlier ones. */
 void tw_continue_statistics(const tw_update_request *request);

@@ -116,7 +116,7 @@ tw_status tw_trainer_set(tw_trainer *trainer, tw_quantity quantity, const char *
         if (!variable)
             continue;
         TW_TRY(tw_variable_write(variable, trainer->arena.context, next));
-        weight->has_gradient |= quantity == TW_GRADIENTS;
+        trainer->window.reached[weight - trainer->state.weights.items] |= quantity == TW_GRADIENTS;
         next += tw_variable_bytes(variable);
     }
     return NULL;

@@ -26,6 +26,7 @@ typedef struct fit {
     int64_t batches_per_epoch, attempts_per_epoch;
     int64_t most_attempts, most_updates; /* INT64_MAX where the options set no limit */
     bool stopped;
+    tw_status test_failure; /* held back until the results are saved */
 } fit;
 
 static int64_t divide_up(int64_t a, int64_t b)
@@ -101,7 +102,7 @@ static tw_status train_window(fit *run)
         TW_TRY(tw_feeder_gather(&run->train, number, &batch));
         TW_TRY(tw_trainer_step(trainer, batch, NULL));
     }
-    return end - first < length ? tw_trainer_update(trainer) : NULL;
+    return NULL;
 }
 
 /* The log goes first, so that it never lacks a row that a checkpoint covers. */
@@ -143,6 +144,21 @@ static tw_status attempt_update(fit *run, tw_progress *whole)
     return NULL;
 }
 
+/* NULL without a test. One that fails ends the tests but not the training. */
+static const tw_metrics *test_epoch(fit *run)
+{
+    tw_trainer *trainer = run->trainer;
+    if (!run->test.loader || run->test_failure)
+        return NULL;
+    run->test_failure = tw_annotate(tw_feeder_evaluate(&run->test, &trainer->metrics), "the test");
+    if (!run->test_failure)
+        return &trainer->metrics;
+    if (goes_on(run))
+        tw_log(trainer->arena.context, TW_LOG_WARNING, "%s; training goes on without tests",
+               tw_status_message(run->test_failure));
+    return NULL;
+}
+
 static tw_status train_epoch(fit *run)
 {
     tw_trainer *trainer = run->trainer;
@@ -166,11 +182,26 @@ static tw_status train_epoch(fit *run)
         return NULL;
 
     whole.loss /= (double)whole.examples;
-    if (run->test.loader) {
-        TW_TRY(tw_feeder_evaluate(&run->test, &trainer->metrics));
-        whole.test = &trainer->metrics;
-    }
+    whole.test = test_epoch(run);
     report(run, &whole);
+    return NULL;
+}
+
+static tw_status report_skips(const fit *run, int64_t attempts, int64_t updates)
+{
+    const tw_trainer *trainer = run->trainer;
+    const char *hint = trainer->settings->precision == TW_PRECISION_F16
+                           ? "; if the loss scale was too large, lower initial-loss-scale"
+                           : "";
+    if (updates == 0 && attempts > 0 && !run->stopped)
+        return tw_fail(TW_INVALID_DATA,
+                       "every update was skipped, because its loss or gradients were not finite%s",
+                       hint);
+    if (updates < attempts)
+        tw_log(trainer->arena.context, TW_LOG_NOTICE,
+               "%" PRId64 " of %" PRId64 " updates were skipped, because their loss or gradients "
+               "were not finite%s",
+               attempts - updates, attempts, hint);
     return NULL;
 }
 
@@ -182,12 +213,16 @@ static tw_status train_epochs(fit *run)
                "nothing is left to train: the options ask for %" PRId64
                " updates in all, and %" PRId64 " have been made",
                run->trainer->total_updates, counters->updates);
-    while (goes_on(run))
-        TW_TRY(train_epoch(run));
-    if (counters->updates == 0 && !run->stopped)
-        return tw_fail(TW_INVALID_DATA,
-                       "every update was skipped, because its loss or gradients were not finite");
-    return NULL;
+    tw_counters before = *counters;
+    while (goes_on(run)) {
+        tw_status status = train_epoch(run);
+        /* Bad data has changed nothing, so what was learnt before it is worth keeping. */
+        if (tw_status_code(status) == TW_INVALID_DATA && counters->updates > before.updates)
+            return tw_first_error(status, save_checkpoint(run));
+        TW_TRY(status);
+    }
+    return report_skips(run, counters->attempts - before.attempts,
+                        counters->updates - before.updates);
 }
 
 static tw_status start_checkpoints(fit *run)
@@ -248,6 +283,7 @@ tw_status tw_trainer_fit(tw_trainer *trainer, const tw_dataset *train_data,
         .user_data = user_data,
     };
     tw_status status = train(&run, train_data, test_data);
+    status = tw_first_error(status, run.test_failure);
     trainer->started_log |= run.log.file != NULL;
     status = tw_first_error(status, tw_csv_log_close(&run.log));
     status = tw_first_error(status, tw_event_log_close(&run.events));

@@ -6,11 +6,11 @@
 
 /* ---- The steps to come ---- */
 
-static tw_status expect_request(tw_trainer *trainer, const tw_step_request *request)
+static tw_status expect_request(tw_trainer *trainer, const tw_step_request *request,
+                                tw_planned_step **out_step)
 {
-    tw_planned_step *step;
-    TW_TRY(tw_trainer_plan_request(trainer, request, &step));
-    step->is_expected = true;
+    TW_TRY(tw_trainer_plan_request(trainer, request, out_step));
+    (*out_step)->is_expected = true;
     return NULL;
 }
 
@@ -21,13 +21,14 @@ tw_status tw_memory_expect(tw_trainer *trainer, tw_planned_step *step)
     if (request.kind != TW_STEP_COUNT && request.kind != TW_STEP_ACCUMULATE)
         return NULL;
     request.kind = request.kind == TW_STEP_COUNT ? TW_STEP_ACCUMULATE : TW_STEP_COUNT;
-    TW_TRY(expect_request(trainer, &request));
+    tw_planned_step *other;
+    TW_TRY(expect_request(trainer, &request, &other));
 
+    request.reached = request.kind == TW_STEP_ACCUMULATE ? other->reached : step->reached;
     request.kind = TW_STEP_UPDATE;
     request.has_loss = false;
     request.tensor_count = 0;
-    request.trained_count = tw_weights_trained_count(&trainer->state.weights);
-    return expect_request(trainer, &request);
+    return expect_request(trainer, &request, &other);
 }
 
 /* ---- The need ---- */

@@ -57,6 +57,14 @@ int64_t tw_request_examples(const tw_step_request *request)
     return 1;
 }
 
+/* An update without examples would still move the weights, by momentum and decay. */
+tw_status tw_trainer_require_examples(const tw_trainer *trainer)
+{
+    if (tw_request_examples(&trainer->request) > 0)
+        return NULL;
+    return tw_fail(TW_INVALID_DATA, "the batch has no examples: the size of its axis 0 is 0");
+}
+
 static const tw_tensor *declared_tensor(const tw_trainer *trainer, size_t index)
 {
     const tw_model *model = trainer->model;
@@ -74,11 +82,11 @@ static tw_step_request *start_request(tw_trainer *trainer, tw_step_kind kind, bo
         .tensors = request->tensors,
         .has_loss = has_loss,
         .wanted = request->wanted,
+        .reached = trainer->window.reached,
+        .weight_count = trainer->state.weights.count,
         .output_count = trainer->model->outputs.count,
     };
-    if (kind == TW_STEP_UPDATE)
-        request->trained_count = tw_weights_trained_count(&trainer->state.weights);
-    else
+    if (kind != TW_STEP_UPDATE)
         request->tensor_count =
             trainer->model->inputs.count + (has_loss ? trainer->state.objective.labels.count : 0);
 
@@ -133,21 +141,13 @@ tw_status tw_trainer_request(tw_trainer *trainer, tw_step_kind kind, const tw_ba
     return NULL;
 }
 
-static bool has_all_tensors(const tw_trainer *trainer, const tw_batch *batch)
-{
-    size_t count = trainer->model->inputs.count + trainer->state.objective.labels.count;
-    for (size_t i = 0; i < count; i++)
-        if (!tw_batch_find(batch, declared_tensor(trainer, i)->name))
-            return false;
-    return true;
-}
-
 tw_status tw_trainer_request_outputs(tw_trainer *trainer, tw_step_kind kind, const tw_batch *batch,
                                      const char *const *names)
 {
-    bool has_loss = kind == TW_STEP_SPLIT && trainer->state.objective.terms.count > 0 &&
-                    has_all_tensors(trainer, batch);
-    tw_step_request *request = start_request(trainer, kind, has_loss);
+    if (!names && (kind == TW_STEP_RUN || trainer->state.objective.terms.count > 0))
+        return tw_trainer_request(trainer, kind, batch);
+
+    tw_step_request *request = start_request(trainer, kind, false);
     for (size_t i = 0; names && i < request->output_count; i++)
         request->wanted[i] = false;
     for (; names && *names; names++) {

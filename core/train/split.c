@@ -37,8 +37,7 @@ tw_status tw_trainer_run_outputs(tw_trainer *trainer, const tw_batch *inputs,
     TW_REQUIRE(trainer);
     TW_REQUIRE(inputs);
     tw_planned_step *step;
-    TW_TRY(names ? tw_trainer_request_outputs(trainer, TW_STEP_RUN, inputs, names)
-                 : tw_trainer_request(trainer, TW_STEP_RUN, inputs));
+    TW_TRY(tw_trainer_request_outputs(trainer, TW_STEP_RUN, inputs, names));
     return run_forward(trainer, &step, out_outputs);
 }
 
@@ -56,6 +55,7 @@ tw_status tw_trainer_forward(tw_trainer *trainer, const tw_batch *batch, const c
     TW_REQUIRE(batch);
     tw_planned_step *step;
     TW_TRY(tw_trainer_request_outputs(trainer, TW_STEP_SPLIT, batch, names));
+    TW_TRY(tw_trainer_require_examples(trainer));
     TW_TRY(run_forward(trainer, &step, out_outputs));
     if (out_loss)
         *out_loss = step->request.has_loss ? tw_step_result(step, 0) : NAN;
@@ -64,62 +64,50 @@ tw_status tw_trainer_forward(tw_trainer *trainer, const tw_batch *batch, const c
     return NULL;
 }
 
-static tw_status make_zeros(tw_planned_step *step)
+static tw_status check_gradient(const char *name, const tw_tensor *gradient,
+                                const tw_tensor *output)
 {
-    size_t largest = 0;
-    for (size_t i = 0; !step->zeros && i < step->plan->uploads.count; i++) {
-        const tw_plan_exchange *upload = &step->plan->uploads.items[i];
-        if (upload->position >= step->forward_input_count && upload->bytes > largest)
-            largest = upload->bytes;
-    }
-    if (!step->zeros)
-        step->zeros = tw_arena_allocate(&step->plan->arena, largest, 1);
-    return step->zeros ? NULL : tw_out_of_memory();
-}
-
-/* Puts a gradient from the caller in the place of its output's zeros. */
-static tw_status set_gradient(const tw_trainer *trainer, tw_planned_step *step,
-                              const tw_tensor *gradient)
-{
-    size_t position;
-    TW_TRY(tw_find_output(trainer->model, gradient->name, &position));
-    if (!step->request.wanted[position])
-        return tw_fail(TW_INVALID_ARGUMENT, "the forward pass was not asked for the output '%s'",
-                       gradient->name);
-
-    const tw_tensor *output = &step->plan->results.items[first_output_result(trainer, step)];
-    size_t input = step->forward_input_count + (step->request.has_loss ? 1 : 0);
-    for (size_t i = 0; i < position; i++)
-        if (step->request.wanted[i])
-            input += tw_dtype_is_float(output++->dtype) ? 1 : 0;
-    if (!tw_dtype_is_float(output->dtype))
-        return tw_fail(TW_INVALID_ARGUMENT, "the output '%s' is %s, which has no gradient",
-                       gradient->name, tw_dtype_name(output->dtype));
+    if (!gradient)
+        return tw_fail(
+            TW_INVALID_ARGUMENT,
+            "the output '%s' has no gradient; give one, or name only the other outputs in "
+            "the forward pass",
+            name);
     if (gradient->dtype != output->dtype || !tw_shape_equal(gradient->shape, output->shape))
-        return tw_fail(TW_INVALID_DATA, "the gradient of '%s' is %s %s, expected %s %s",
-                       gradient->name, tw_dtype_name(gradient->dtype),
-                       tw_shape_format(gradient->shape).text, tw_dtype_name(output->dtype),
-                       tw_shape_format(output->shape).text);
-    step->inputs[input] = gradient->data;
+        return tw_fail(TW_INVALID_DATA, "the gradient of '%s' is %s %s, expected %s %s", name,
+                       tw_dtype_name(gradient->dtype), tw_shape_format(gradient->shape).text,
+                       tw_dtype_name(output->dtype), tw_shape_format(output->shape).text);
     return NULL;
 }
 
-/* one is room for the gradient that flows into the loss. */
+/* Makes the caller's gradients the step's only inputs that remain to be uploaded. */
 static tw_status set_gradients(const tw_trainer *trainer, tw_planned_step *step,
-                               const tw_batch *gradients, tw_scalar *one)
+                               const tw_batch *gradients)
 {
-    if (!gradients && !step->request.has_loss)
-        return tw_fail(TW_INVALID_ARGUMENT, "the forward pass had no loss, so the backward pass "
-                                            "needs gradients for its outputs");
-    TW_TRY(make_zeros(step));
-    for (size_t i = 0; i < step->input_count; i++)
-        step->inputs[i] = i < step->forward_input_count ? NULL : step->zeros;
-    for (size_t i = 0; i < tw_batch_count(gradients); i++)
-        TW_TRY(set_gradient(trainer, step, tw_batch_at(gradients, i)));
-    if (!gradients) {
-        tw_store_real(step->plan->results.items[0].dtype, one, 0, 1);
-        step->inputs[step->forward_input_count] = one;
+    if (step->request.has_loss && gradients)
+        return tw_fail(TW_INVALID_ARGUMENT, "the forward pass was made for the loss; to give "
+                                            "gradients for outputs, name those outputs in it");
+    size_t input = 0;
+    while (input < step->forward_input_count)
+        step->inputs[input++] = NULL;
+    if (step->request.has_loss)
+        return NULL;
+
+    const tw_tensor *next_output = step->plan->results.items;
+    for (size_t i = 0; i < trainer->model->outputs.count; i++) {
+        const tw_tensor *output = step->request.wanted[i] ? next_output++ : NULL;
+        if (!output || !tw_dtype_is_float(output->dtype))
+            continue;
+        const char *name = trainer->model->outputs.items[i].name;
+        const tw_tensor *gradient = tw_batch_find(gradients, name);
+        TW_TRY(check_gradient(name, gradient, output));
+        step->inputs[input++] = gradient->data;
     }
+    size_t expected = input - step->forward_input_count;
+    if (tw_batch_count(gradients) > expected)
+        return tw_fail(TW_INVALID_ARGUMENT,
+                       "found %zu gradients, but the forward pass gave %zu float outputs",
+                       tw_batch_count(gradients), expected);
     return NULL;
 }
 
@@ -149,8 +137,7 @@ tw_status tw_trainer_backward(tw_trainer *trainer, const tw_batch *output_gradie
                                             "no training or change of weights since");
     if (out_input_gradients && !trainer->settings->input_gradients)
         return tw_fail(TW_INVALID_ARGUMENT, "input gradients need the input-gradients option");
-    tw_scalar one;
-    TW_TRY(set_gradients(trainer, step, output_gradients, &one));
+    TW_TRY(set_gradients(trainer, step, output_gradients));
 
     trainer->steps.awaiting_backward = NULL;
     TW_TRY(tw_plan_run_segments(step->plan, step->inputs, TW_BACKWARD, TW_UPDATE));

@@ -18,6 +18,7 @@ typedef struct tw_counters {
 typedef struct tw_window_state {
     int64_t micro_batches, examples;
     bool has_gradients; /* from them, or from the caller */
+    bool *reached;      /* for each weight, whether it has one */
     double *terms;      /* each loss term so far, unweighted */
 
     int64_t announced_examples; /* 0 unless the caller has announced the window */
@@ -90,7 +91,7 @@ tw_step_kind tw_trainer_training_kind(const tw_trainer *trainer);
 TW_MUST_USE tw_status tw_trainer_request(tw_trainer *trainer, tw_step_kind kind,
                                          const tw_batch *batch);
 /* The same for a run or a split step that wants the named outputs, or all for NULL. The batch may
- * lack inputs that they do not need. A split step has the loss if nothing is lacking for that. */
+ * lack inputs that they do not need. A split step without names has the loss, if there is one. */
 TW_MUST_USE tw_status tw_trainer_request_outputs(tw_trainer *trainer, tw_step_kind kind,
                                                  const tw_batch *batch, const char *const *names);
 /* Requests a step without data, for the inputs as the model declares them and the batch size.
@@ -98,6 +99,8 @@ TW_MUST_USE tw_status tw_trainer_request_outputs(tw_trainer *trainer, tw_step_ki
  */
 TW_MUST_USE tw_status tw_trainer_request_declared(tw_trainer *trainer, tw_step_kind kind,
                                                   int64_t free_size, bool *out_guessed);
+/* Fails if the latest request has none. */
+TW_MUST_USE tw_status tw_trainer_require_examples(const tw_trainer *trainer);
 /* The size of axis 0 of a request's first tensor, or 1 if it has none. */
 int64_t tw_request_examples(const tw_step_request *request);
 

@@ -28,7 +28,9 @@ tw_status tw_window_set_up(tw_trainer *trainer)
         tw_arena_allocate(&trainer->arena, objective->terms.count, sizeof(double));
     trainer->batch_terms =
         tw_arena_allocate(&trainer->arena, objective->terms.count, sizeof(double));
-    if (!trainer->detail_values || !trainer->window.terms || !trainer->batch_terms)
+    trainer->window.reached = tw_arena_allocate(&trainer->arena, weights->count, sizeof(bool));
+    if (!trainer->detail_values || !trainer->window.reached || !trainer->window.terms ||
+        !trainer->batch_terms)
         return tw_out_of_memory();
     for (size_t i = 0; i < objective->terms.count; i++)
         trainer->batch_terms[i] = NAN;
@@ -81,6 +83,8 @@ void tw_window_add(tw_trainer *trainer, const tw_planned_step *step)
     window->micro_batches++;
     window->examples += tw_request_examples(&step->request);
     window->has_gradients = true;
+    for (size_t i = 0; i < trainer->state.weights.count; i++)
+        window->reached[i] |= step->reached[i];
     size_t term_count = trainer->state.objective.terms.count;
     for (size_t i = 0; step->request.has_loss && i < term_count; i++)
         window->terms[i] += tw_step_result(step, 1 + term_count + i);
@@ -122,6 +126,7 @@ static void close_window(tw_trainer *trainer)
     window->has_gradients = false;
     window->announced_examples = 0;
     window->announced_counts.count = 0;
+    memset(window->reached, 0, trainer->state.weights.count * sizeof *window->reached);
     memset(window->terms, 0, trainer->state.objective.terms.count * sizeof *window->terms);
 }
 
@@ -164,15 +169,12 @@ static tw_status conclude(tw_trainer *trainer, const tw_planned_step *step, size
     return applied ? NULL : note_skip(trainer, scale_shrank);
 }
 
-/* An update without examples would still move the weights, by momentum and decay. */
-static tw_status request_examples(tw_trainer *trainer, tw_step_kind kind, const tw_batch *batch)
+static bool is_full(const tw_trainer *trainer)
 {
-    TW_TRY(tw_trainer_request(trainer, kind, batch));
-    if (tw_request_examples(&trainer->request) > 0)
-        return NULL;
-    const tw_tensor *first = trainer->request.tensors;
-    return tw_fail(TW_INVALID_DATA, "the batch has no examples: '%s' has the shape %s", first->name,
-                   tw_shape_format(first->shape).text);
+    const tw_window_state *window = &trainer->window;
+    if (window->announced_examples > 0)
+        return window->examples >= window->announced_examples;
+    return window->micro_batches >= trainer->settings->gradient_accumulation_steps;
 }
 
 tw_status tw_trainer_step(tw_trainer *trainer, const tw_batch *batch, double *out_loss)
@@ -181,7 +183,8 @@ tw_status tw_trainer_step(tw_trainer *trainer, const tw_batch *batch, double *ou
     TW_REQUIRE(batch);
     tw_step_kind kind = tw_trainer_training_kind(trainer);
     tw_planned_step *step;
-    TW_TRY(request_examples(trainer, kind, batch));
+    TW_TRY(tw_trainer_request(trainer, kind, batch));
+    TW_TRY(tw_trainer_require_examples(trainer));
     TW_TRY(tw_trainer_execute(trainer, &step));
     if (out_loss)
         *out_loss = tw_step_result(step, 0);
@@ -190,8 +193,7 @@ tw_status tw_trainer_step(tw_trainer *trainer, const tw_batch *batch, double *ou
     tw_window_add(trainer, step);
     if (kind == TW_STEP_TRAIN)
         return conclude(trainer, step, tw_step_loss_result_count(&trainer->state.objective));
-    bool is_full = trainer->window.micro_batches >= trainer->settings->gradient_accumulation_steps;
-    return is_full ? tw_trainer_update(trainer) : NULL;
+    return is_full(trainer) ? tw_trainer_update(trainer) : NULL;
 }
 
 tw_status tw_trainer_update(tw_trainer *trainer)
@@ -242,7 +244,8 @@ tw_status tw_trainer_announce(tw_trainer *trainer, const tw_batch *batch)
     TW_REQUIRE(trainer);
     TW_REQUIRE(batch);
     tw_planned_step *step;
-    TW_TRY(request_examples(trainer, TW_STEP_COUNT, batch));
+    TW_TRY(tw_trainer_request(trainer, TW_STEP_COUNT, batch));
+    TW_TRY(tw_trainer_require_examples(trainer));
     TW_TRY(tw_trainer_execute(trainer, &step));
     TW_TRY(start_announcement(trainer, step->counted_count));
 

@@ -238,30 +238,33 @@ TW_EXPORT const tw_progress *tw_trainer_last_update(const tw_trainer *trainer);
  * still scales it, and a parameter group with a rate of its own keeps that. */
 TW_EXPORT TW_MUST_USE tw_status tw_trainer_set_learning_rate(tw_trainer *trainer, double rate);
 
-/* The batches of an update count equally, unless all of them are announced before the first is
- * trained on. Then the update equals that of one large batch, whatever their sizes and label
- * counts. Announcing runs only what counts the labels. */
+/* Each batch's mean loss counts 1 / gradient-accumulation-steps, unless all of an update's batches
+ * are announced before the first is trained on. Then the update equals that of one large batch,
+ * whatever their number, sizes and label counts, and tw_trainer_step makes it after the last of
+ * them. Announcing runs only what counts the labels. */
 TW_EXPORT TW_MUST_USE tw_status tw_trainer_announce(tw_trainer *trainer, const tw_batch *batch);
 /* The same from totals over the update: its examples, and the labels (or the sum of their class
  * weights) of each mean cross-entropy, in the order of the terms and of the model's nodes. */
 TW_EXPORT TW_MUST_USE tw_status tw_trainer_announce_counts(tw_trainer *trainer, int64_t examples,
                                                            const double *counts, size_t count);
 
-/* A forward pass in training mode. names, which ends with NULL, chooses the outputs to give and to
- * take gradients for; NULL chooses all. If there is a loss and the batch has every input and label,
- * *out_loss is the loss, and otherwise NaN. The outputs belong to the trainer and last until its
- * next forward pass or run. Both out_ parameters may be NULL. */
+/* A forward pass in training mode. If names is NULL and there is a loss, it gives every output and
+ * the loss, which the backward pass differentiates. Otherwise it gives the outputs in names, which
+ * ends with NULL, or else all; the caller supplies their gradients, and *out_loss is NaN. Outputs
+ * belong to the trainer and last until its next forward pass or run. Both out_ parameters may be
+ * NULL. */
 TW_EXPORT TW_MUST_USE tw_status tw_trainer_forward(tw_trainer *trainer, const tw_batch *batch,
                                                    const char *const *names,
                                                    const tw_batch **out_outputs, double *out_loss);
 /* Adds the gradients of the latest forward pass to the parameters'. Runs and evaluations may come
- * between the two. With NULL, the loss is differentiated; otherwise output_gradients alone are, by
- * the outputs' names, and those left out are zero. out_input_gradients needs the input-gradients
- * option and may be NULL; they last until the trainer's next call. */
+ * between the two. output_gradients is NULL for the loss. Otherwise it has a gradient for each
+ * float output that was given, by name, and neither the loss scale nor accumulation scales those.
+ * out_input_gradients needs the input-gradients option and may be NULL; they last until the
+ * trainer's next call. */
 TW_EXPORT TW_MUST_USE tw_status tw_trainer_backward(tw_trainer *trainer,
                                                     const tw_batch *output_gradients,
                                                     const tw_batch **out_input_gradients);
-/* Updates with the gradients so far, and clears them. It also ends a short run of accumulation. */
+/* Updates the parameters that have received a gradient, and clears the gradients. */
 TW_EXPORT TW_MUST_USE tw_status tw_trainer_update(tw_trainer *trainer);
 /* Forgets the gradients, statistics and announcements since the last update. */
 TW_EXPORT TW_MUST_USE tw_status tw_trainer_clear_gradients(tw_trainer *trainer);

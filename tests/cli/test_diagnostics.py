@@ -88,6 +88,6 @@ def test_dumps_are_of_the_named_passes_and_show_attributes(folder):
     assert "{betas 0.9 and 0.999" in text
 
 
-@pytest.mark.parametrize("path", ["model.onnx", "missing/graphs"])
+@pytest.mark.parametrize("path", ["model.onnx", "model.onnx/graphs"])
 def test_a_bad_dump_folder_is_refused(path):
     assert_refused([*INSPECT, "--dump-graph=all", f"--dump-dir={path}"], "dump-dir", path)

@@ -23,7 +23,7 @@ LOGGED = (*TRAIN, "--log-csv", "log.csv")
 def test_length_of_training(classifier, folder, flags, epochs):
     result = run(*LOGGED, "--batch-size", 10, *flags)
     header = (folder / "log.csv").read_text().splitlines()[0]
-    assert header == "step,loss,learning_rate,seconds,epoch,examples"
+    assert header == "step,loss,learning_rate,seconds,epoch,examples,gradient_norm"
     assert read_log("log.csv", "epoch") == epochs
     assert read_log("log.csv", "step") == list(range(1, len(epochs) + 1))
     assert read_log("log.csv", "examples") == [10, 10, 4, 10, 10, 4][: len(epochs)]

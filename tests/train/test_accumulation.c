@@ -87,7 +87,10 @@ START_TEST(unequal_label_counts_give_the_large_batch)
     tw_trainer *whole = create_trainer("1", false);
     TW_ASSERT_OK(tw_trainer_step(whole, take(batch, 0, MICRO_BATCHES), NULL));
 
-    tw_trainer *pieces = create_trainer(_i == IN_A_SHORT_WINDOW ? "7" : "4", false);
+    tw_trainer *pieces = create_trainer(_i == IN_A_SHORT_WINDOW ? "7"
+                                        : _i == BY_COUNTS       ? "1"
+                                                                : "4",
+                                        false);
     if (_i == BY_COUNTS)
         TW_ASSERT_OK(tw_trainer_announce_counts(pieces, 120, (double[]){40}, 1));
     for (int i = 0; _i != BY_COUNTS && i < MICRO_BATCHES; i++)
@@ -101,7 +104,7 @@ START_TEST(unequal_label_counts_give_the_large_batch)
             TW_ASSERT_OK(tw_trainer_step(pieces, take(batch, i, 1), NULL));
         }
     }
-    if (_i == IN_A_SHORT_WINDOW || _i == THROUGH_THE_SPLIT_CALLS)
+    if (_i == THROUGH_THE_SPLIT_CALLS)
         TW_ASSERT_OK(tw_trainer_update(pieces));
     assert_same_update(pieces, whole);
 

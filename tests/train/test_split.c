@@ -5,6 +5,7 @@
 #include "tests/train/calls.h"
 
 static const char *const devices[] = {"reference", "cpu"};
+static const char *const only_y[] = {"y", NULL};
 static const double w[4] = {0.5, -1, 0.25, 2};
 static const double x[2] = {1, 0.5};
 static const double dy[2] = {3, -2};
@@ -59,7 +60,7 @@ static void finish(void)
 
 static void forward_and_backward(void)
 {
-    TW_ASSERT_OK(tw_trainer_forward(test.trainer, test.inputs, NULL, NULL, NULL));
+    TW_ASSERT_OK(tw_trainer_forward(test.trainer, test.inputs, only_y, NULL, NULL));
     TW_ASSERT_OK(tw_trainer_backward(test.trainer, test.gradients, NULL));
 }
 
@@ -77,8 +78,7 @@ START_TEST(a_frozen_model_passes_the_callers_gradient_to_its_input)
                           "true", "loss-scale", "128"));
     const tw_batch *outputs;
     double loss;
-    TW_ASSERT_OK(tw_trainer_forward(test.trainer, test.inputs, (const char *[]){"y", NULL},
-                                    &outputs, &loss));
+    TW_ASSERT_OK(tw_trainer_forward(test.trainer, test.inputs, only_y, &outputs, &loss));
     ck_assert_uint_eq(tw_batch_count(outputs), 1);
     tw_test_assert_doubles(tw_tensor_data(tw_batch_find(outputs, "y")), test.y, 2);
     ck_assert_double_nan(loss);
@@ -127,11 +127,31 @@ START_TEST(gradients_add_up_until_they_are_cleared)
 }
 END_TEST
 
+START_TEST(an_update_leaves_alone_what_its_own_backward_passes_did_not_reach)
+{
+    start(TW_TEST_TRAINER(two_outputs(), "device", devices[_i], "weight-decay", "0.5"));
+    forward_and_backward();
+    TW_ASSERT_OK(tw_trainer_update(test.trainer));
+    double trained[4];
+    TW_ASSERT_OK(tw_trainer_get(test.trainer, TW_WEIGHTS, "w", trained, sizeof trained));
+
+    tw_batch *other = tw_test_batch();
+    tw_test_put(other, "shifted", TW_F64, TW_SHAPE(1, 2), dy);
+    TW_ASSERT_OK(tw_trainer_forward(test.trainer, test.inputs, (const char *[]){"shifted", NULL},
+                                    NULL, NULL));
+    TW_ASSERT_OK(tw_trainer_backward(test.trainer, other, NULL));
+    TW_ASSERT_OK(tw_trainer_update(test.trainer));
+    assert_holds(TW_WEIGHTS, "w", trained, 4);
+    tw_batch_destroy(other);
+    finish();
+}
+END_TEST
+
 START_TEST(activations_outlast_more_runs_than_the_cache_holds)
 {
     static const double zeros[2 * (TW_CACHED_STEP_COUNT + 2)];
     start(TW_TEST_TRAINER(two_outputs(), "device", devices[_i]));
-    TW_ASSERT_OK(tw_trainer_forward(test.trainer, test.inputs, NULL, NULL, NULL));
+    TW_ASSERT_OK(tw_trainer_forward(test.trainer, test.inputs, only_y, NULL, NULL));
     for (int64_t size = 1; size <= TW_CACHED_STEP_COUNT + 2; size++) {
         const tw_batch *outputs;
         tw_test_put(test.inputs, "x", TW_F64, TW_SHAPE(size, 2), zeros);
@@ -183,8 +203,7 @@ START_TEST(chosen_outputs_need_no_labels)
     start(TW_TEST_TRAINER(model, "device", "reference"));
 
     const tw_batch *outputs;
-    TW_ASSERT_OK(
-        tw_trainer_run_outputs(test.trainer, test.inputs, (const char *[]){"y", NULL}, &outputs));
+    TW_ASSERT_OK(tw_trainer_run_outputs(test.trainer, test.inputs, only_y, &outputs));
     tw_test_assert_doubles(tw_tensor_data(tw_batch_at(outputs, 0)), test.y, 2);
     TW_ASSERT_FAILS(
         tw_trainer_run_outputs(test.trainer, test.inputs, (const char *[]){"loss", NULL}, &outputs),
@@ -204,8 +223,9 @@ START_TEST(calls_out_of_turn_or_shape_are_refused)
     double buffer[4] = {0};
     TW_ASSERT_FAILS(tw_trainer_backward(trainer, test.gradients, NULL), TW_INVALID_ARGUMENT,
                     "needs a forward pass");
-    TW_ASSERT_OK(tw_trainer_forward(trainer, test.inputs, NULL, NULL, NULL));
-    TW_ASSERT_FAILS(tw_trainer_backward(trainer, NULL, NULL), TW_INVALID_ARGUMENT, "had no loss");
+    TW_ASSERT_OK(tw_trainer_forward(trainer, test.inputs, only_y, NULL, NULL));
+    TW_ASSERT_FAILS(tw_trainer_backward(trainer, NULL, NULL), TW_INVALID_ARGUMENT,
+                    "'y' has no gradient");
     TW_ASSERT_FAILS(tw_trainer_backward(trainer, test.gradients, &unused), TW_INVALID_ARGUMENT,
                     "input-gradients option");
     tw_test_put(test.gradients, "y", TW_F64, TW_SHAPE(2), dy);
@@ -221,6 +241,9 @@ START_TEST(calls_out_of_turn_or_shape_are_refused)
     TW_ASSERT_OK(tw_trainer_set(trainer, TW_WEIGHTS, "w", buffer, sizeof buffer));
     TW_ASSERT_FAILS(tw_trainer_backward(trainer, test.gradients, NULL), TW_INVALID_ARGUMENT,
                     "change of weights");
+    tw_test_put(test.inputs, "x", TW_F64, TW_SHAPE(0, 2), x);
+    TW_ASSERT_FAILS(tw_trainer_forward(trainer, test.inputs, only_y, NULL, NULL), TW_INVALID_DATA,
+                    "no examples");
     finish();
 }
 END_TEST
@@ -232,6 +255,8 @@ Suite *tw_test_suite(void)
     tcase_add_loop_test(tests, a_frozen_model_passes_the_callers_gradient_to_its_input, 0, 2);
     tcase_add_loop_test(tests, the_update_uses_the_gradient_as_the_caller_edited_it, 0, 2);
     tcase_add_loop_test(tests, gradients_add_up_until_they_are_cleared, 0, 2);
+    tcase_add_loop_test(tests, an_update_leaves_alone_what_its_own_backward_passes_did_not_reach, 0,
+                        2);
     tcase_add_loop_test(tests, activations_outlast_more_runs_than_the_cache_holds, 0, 2);
     tcase_add_loop_test(tests, weights_that_are_set_reach_runs_and_saved_models, 0, 2);
     tcase_add_test(tests, chosen_outputs_need_no_labels);

@@ -111,7 +111,7 @@ def test_terms_inside_the_graph(heads):
 
 def test_terms_computed_by_the_caller(heads):
     with Trainer("model.onnx", optimizer="sgd", learning_rate=1) as trainer:
-        trainer.forward(x=heads.data["x"])
+        trainer.forward(list(FACTORS), x=heads.data["x"])
         terms = heads.terms()
         trainer.backward(**{head: FACTORS[head] * terms[head][1] for head in terms})
         trainer.update()
