@@ -57,15 +57,16 @@ static tw_status write_manifest(const char *folder, const json_t *manifest, tw_a
     return status;
 }
 
-static tw_status write_files(const char *folder, json_t *manifest, const tw_variable_list *parts,
-                             tw_arena *arena)
+static tw_status write_files(const char *folder, json_t *manifest, json_t *metadata,
+                             const tw_variable_list *parts, tw_arena *arena)
 {
     for (size_t i = 0; i < TW_CHECKPOINT_PART_COUNT; i++) {
         const char *path = tw_arena_format(arena, "%s/%s", folder, part_names[i]);
         if (!path)
             return tw_out_of_memory();
         tw_digest digest;
-        TW_TRY(tw_variable_file_write(&parts[i], path, arena, &digest));
+        json_t *own_metadata = i == TW_CHECKPOINT_WEIGHTS ? metadata : NULL;
+        TW_TRY(tw_variable_file_write(&parts[i], own_metadata, path, arena, &digest));
         json_t *record = json_pack("{s:I, s:I}", "bytes", (json_int_t)digest.size, "crc32",
                                    (json_int_t)digest.crc);
         if (json_object_set_new(json_object_get(manifest, "files"), part_names[i], record) != 0)
@@ -74,7 +75,7 @@ static tw_status write_files(const char *folder, json_t *manifest, const tw_vari
     return write_manifest(folder, manifest, arena);
 }
 
-tw_status tw_checkpoint_write(const char *path, json_t *training,
+tw_status tw_checkpoint_write(const char *path, json_t *training, json_t *metadata,
                               const tw_variable_list parts[TW_CHECKPOINT_PART_COUNT],
                               tw_arena *arena)
 {
@@ -82,7 +83,8 @@ tw_status tw_checkpoint_write(const char *path, json_t *training,
     TW_TRY(tw_folder_begin(path, arena, &partial));
     json_t *manifest = json_pack("{s:I, s:{}, s:O}", "format_version", FORMAT_VERSION, "files",
                                  "training", training);
-    tw_status status = manifest ? write_files(partial, manifest, parts, arena) : tw_out_of_memory();
+    tw_status status =
+        manifest ? write_files(partial, manifest, metadata, parts, arena) : tw_out_of_memory();
     json_decref(manifest);
     if (!status)
         status = tw_folder_publish(partial, path);
@@ -118,22 +120,24 @@ static tw_status parse_manifest(tw_mapping text, json_t **out_manifest)
     return tw_fail(TW_INVALID_DATA, "%s: %s", MANIFEST_NAME, error.text);
 }
 
-static tw_status read_manifest(const char *folder, tw_arena *arena, tw_checkpoint *checkpoint)
+tw_status tw_checkpoint_open_manifest(const char *path, tw_arena *arena,
+                                      tw_checkpoint *out_checkpoint)
 {
+    *out_checkpoint = (tw_checkpoint){0};
     tw_mapping text;
-    TW_TRY(map_file(tw_arena_format(arena, "%s/%s", folder, MANIFEST_NAME), MANIFEST_NAME, &text));
-    tw_status status = parse_manifest(text, &checkpoint->manifest);
+    TW_TRY(map_file(tw_arena_format(arena, "%s/%s", path, MANIFEST_NAME), MANIFEST_NAME, &text));
+    tw_status status = parse_manifest(text, &out_checkpoint->manifest);
     tw_mapping_close(&text);
     TW_TRY(status);
 
     json_int_t version =
-        json_integer_value(json_object_get(checkpoint->manifest, "format_version"));
+        json_integer_value(json_object_get(out_checkpoint->manifest, "format_version"));
     if (version != FORMAT_VERSION)
         return tw_fail(TW_UNSUPPORTED,
                        "checkpoint %s has format version %lld, expected %lld; use a newer "
                        "Trainwright",
-                       folder, version, FORMAT_VERSION);
-    checkpoint->training = json_object_get(checkpoint->manifest, "training");
+                       path, version, FORMAT_VERSION);
+    out_checkpoint->training = json_object_get(out_checkpoint->manifest, "training");
     return NULL;
 }
 
@@ -156,7 +160,7 @@ static tw_status verify_part(const char *path, const char *name, const json_t *r
 
 static tw_status read_files(const char *folder, tw_arena *arena, tw_checkpoint *checkpoint)
 {
-    TW_TRY(read_manifest(folder, arena, checkpoint));
+    TW_TRY(tw_checkpoint_open_manifest(folder, arena, checkpoint));
     const json_t *records = json_object_get(checkpoint->manifest, "files");
     for (size_t i = 0; i < TW_CHECKPOINT_PART_COUNT; i++) {
         const char *path = tw_arena_format(arena, "%s/%s", folder, part_names[i]);

@@ -19,8 +19,9 @@ typedef struct tw_checkpoint {
     tw_data_file *parts[TW_CHECKPOINT_PART_COUNT];
 } tw_checkpoint;
 
-/* Makes a new folder at path, whole or not at all. Takes scratch memory from arena. */
-TW_MUST_USE tw_status tw_checkpoint_write(const char *path, json_t *training,
+/* Makes a new folder at path, whole or not at all. metadata goes into the file of weights. Takes
+ * scratch memory from arena. */
+TW_MUST_USE tw_status tw_checkpoint_write(const char *path, json_t *training, json_t *metadata,
                                           const tw_variable_list parts[TW_CHECKPOINT_PART_COUNT],
                                           tw_arena *arena);
 
@@ -28,6 +29,9 @@ TW_MUST_USE tw_status tw_checkpoint_write(const char *path, json_t *training,
  * after a failure. */
 TW_MUST_USE tw_status tw_checkpoint_open(const char *path, tw_arena *arena,
                                          tw_checkpoint *out_checkpoint);
+/* The same for the manifest alone, which leaves the parts NULL. */
+TW_MUST_USE tw_status tw_checkpoint_open_manifest(const char *path, tw_arena *arena,
+                                                  tw_checkpoint *out_checkpoint);
 void tw_checkpoint_close(tw_checkpoint *checkpoint);
 
 #endif

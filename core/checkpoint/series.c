@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +29,41 @@ static const char *parse_name(const char *name, int64_t *out_step)
     char own_name[sizeof NAME_PREFIX "-9223372036854775808"];
     size_t length = (size_t)snprintf(own_name, sizeof own_name, NAME_FORMAT, *out_step);
     return *out_step >= 0 && strncmp(name, own_name, length) == 0 ? name + length : NULL;
+}
+
+/* Like realpath, but the end of path need not exist. */
+static bool resolve(const char *path, char resolved[PATH_MAX])
+{
+    char whole[PATH_MAX];
+    char start[PATH_MAX];
+    if (snprintf(whole, PATH_MAX, "%s%s", path[0] == '/' ? "" : "./", path) >= PATH_MAX)
+        return false;
+    for (size_t length = strlen(whole); length > 0; length--) {
+        char real[PATH_MAX];
+        if (whole[length] != '/' && whole[length] != '\0')
+            continue;
+        snprintf(start, PATH_MAX, "%.*s", (int)length, whole);
+        if (realpath(start, real))
+            return snprintf(resolved, PATH_MAX, "%s%s", real, whole + length) < PATH_MAX;
+    }
+    return false;
+}
+
+bool tw_series_claims(const tw_series *series, const char *path)
+{
+    char folder[PATH_MAX];
+    char file[PATH_MAX];
+    if (!resolve(series->path, folder) || !resolve(path, file))
+        return false;
+    size_t length = strlen(folder);
+    if (strncmp(file, folder, length) != 0 || file[length] != '/')
+        return false;
+
+    char *name = file + length + strspn(file + length, "/");
+    name[strcspn(name, "/")] = '\0';
+    int64_t step;
+    const char *suffix = parse_name(name, &step);
+    return suffix && (*suffix == '\0' || strcmp(suffix, TW_PARTIAL_SUFFIX) == 0);
 }
 
 static tw_status visit(tw_series *series, const char *name)

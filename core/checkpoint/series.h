@@ -22,6 +22,10 @@ void tw_series_close(tw_series *series);
 /* The path of a step's checkpoint, in arena. NULL when memory runs out. */
 const char *tw_series_path(const tw_series *series, int64_t step, tw_arena *arena);
 
+/* Whether path, which need not exist, is or lies in a checkpoint that the series has or may write.
+ */
+bool tw_series_claims(const tw_series *series, const char *path);
+
 /* Takes note of a complete new checkpoint, and then removes all but the last kept_count. */
 TW_MUST_USE tw_status tw_series_add(tw_series *series, int64_t step, size_t kept_count,
                                     tw_arena *scratch);

@@ -15,8 +15,8 @@ void tw_digest_add(tw_digest *digest, const void *bytes, size_t size)
 
 /* ---- Writing ---- */
 
-static tw_status write_header(const tw_variable_list *variables, tw_arena *arena, tw_output *output,
-                              tw_digest *digest)
+static tw_status write_header(const tw_variable_list *variables, json_t *metadata, tw_arena *arena,
+                              tw_output *output, tw_digest *digest)
 {
     tw_tensor *tensors = tw_arena_allocate(arena, variables->count, sizeof *tensors);
     if (!tensors)
@@ -28,7 +28,7 @@ static tw_status write_header(const tw_variable_list *variables, tw_arena *arena
 
     const void *bytes;
     size_t size;
-    TW_TRY(tw_safetensors_header(tensors, variables->count, arena, &bytes, &size));
+    TW_TRY(tw_safetensors_header(tensors, variables->count, metadata, arena, &bytes, &size));
     tw_output_write(output, bytes, size);
     tw_digest_add(digest, bytes, size);
     return NULL;
@@ -48,13 +48,13 @@ static tw_status write_elements(const tw_variable *variable, tw_context *context
     return status;
 }
 
-tw_status tw_variable_file_write(const tw_variable_list *variables, const char *path,
-                                 tw_arena *arena, tw_digest *out_digest)
+tw_status tw_variable_file_write(const tw_variable_list *variables, json_t *metadata,
+                                 const char *path, tw_arena *arena, tw_digest *out_digest)
 {
     *out_digest = (tw_digest){0};
     tw_output *output;
     TW_TRY(tw_output_create(arena->context, path, &output));
-    tw_status status = write_header(variables, arena, output, out_digest);
+    tw_status status = write_header(variables, metadata, arena, output, out_digest);
     for (size_t i = 0; i < variables->count && !status; i++)
         status = write_elements(variables->items[i].variable, arena->context, output, out_digest);
     if (!status)

@@ -19,9 +19,11 @@ typedef struct tw_digest {
 
 void tw_digest_add(tw_digest *digest, const void *bytes, size_t size);
 
-/* Replaces an existing file only by a complete one. Takes scratch memory from arena. */
-TW_MUST_USE tw_status tw_variable_file_write(const tw_variable_list *variables, const char *path,
-                                             tw_arena *arena, tw_digest *out_digest);
+/* Replaces an existing file only by a complete one. metadata is an object of texts, or NULL. Takes
+ * scratch memory from arena. */
+TW_MUST_USE tw_status tw_variable_file_write(const tw_variable_list *variables, json_t *metadata,
+                                             const char *path, tw_arena *arena,
+                                             tw_digest *out_digest);
 
 /* Fails unless array has the variable's shape, and its type or another float type. */
 TW_MUST_USE tw_status tw_variable_check_source(const tw_variable *variable, const tw_array *array);

@@ -15,7 +15,8 @@ typedef struct tw_data_file {
     TW_VECTOR(tw_mapping) members; /* in its place, if the path is a folder of records */
     TW_VECTOR(tw_array *) arrays;
     tw_map arrays_by_name;
-    bool is_csv; /* and so without arrays; see csv.h */
+    tw_map metadata; /* text by its key, from the formats that have any */
+    bool is_csv;     /* and so without arrays; see csv.h */
 } tw_data_file;
 
 /* Reads every array in the file, whose format its content decides. Copies given_name and path, and

@@ -1,6 +1,5 @@
 #include "core/data/safetensors.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -101,8 +100,25 @@ static tw_status read_entry(tw_data_file *file, tw_reader *reader, const entry *
     return tw_array_read(array, reader, &tensor->encoding);
 }
 
+/* The format allows only text, so anything else is passed over. */
+static tw_status read_metadata(tw_data_file *file, json_t *entries)
+{
+    for (void *item = json_object_iter(entries); item;
+         item = json_object_iter_next(entries, item)) {
+        const char *text = json_string_value(json_object_iter_value(item));
+        if (!text)
+            continue;
+        const char *key = tw_arena_copy_text(&file->arena, json_object_iter_key(item));
+        char *value = tw_arena_copy_text(&file->arena, text);
+        if (!key || !value || !tw_map_put_name(&file->metadata, &file->arena, key, value))
+            return tw_out_of_memory();
+    }
+    return NULL;
+}
+
 static tw_status read_tensors(tw_data_file *file, tw_reader *reader, json_t *header)
 {
+    TW_TRY(read_metadata(file, json_object_get(header, METADATA_KEY)));
     json_object_del(header, METADATA_KEY);
     size_t count = json_object_size(header);
     entry *tensors = tw_arena_allocate(&file->arena, count, sizeof *tensors);
@@ -225,11 +241,14 @@ static tw_status encode(const json_t *header, tw_arena *arena, const void **out_
     return NULL;
 }
 
-tw_status tw_safetensors_header(const tw_tensor *tensors, size_t count, tw_arena *arena,
-                                const void **out_bytes, size_t *out_size)
+tw_status tw_safetensors_header(const tw_tensor *tensors, size_t count, json_t *metadata,
+                                tw_arena *arena, const void **out_bytes, size_t *out_size)
 {
     json_t *header = json_object();
     tw_status status = header ? describe_all(tensors, count, header) : tw_out_of_memory();
+    if (!status && json_object_size(metadata) > 0 &&
+        json_object_set(header, METADATA_KEY, metadata) != 0)
+        status = tw_out_of_memory();
     if (!status)
         status = encode(header, arena, out_bytes, out_size);
     json_decref(header);

@@ -2,6 +2,8 @@
 #ifndef TW_DATA_SAFETENSORS_H
 #define TW_DATA_SAFETENSORS_H
 
+#include <jansson.h>
+
 #include "core/base/tensor.h"
 #include "core/data/data_file.h"
 
@@ -12,8 +14,9 @@ TW_MUST_USE tw_status tw_safetensors_open(tw_context *context, const char *path,
                                           tw_data_file **out_file);
 
 /* Gives all that comes before the elements of these tensors, which are to follow in the same order.
- * The bytes lie in arena. */
-TW_MUST_USE tw_status tw_safetensors_header(const tw_tensor *tensors, size_t count, tw_arena *arena,
+ * metadata is an object of texts, or NULL. The bytes lie in arena. */
+TW_MUST_USE tw_status tw_safetensors_header(const tw_tensor *tensors, size_t count,
+                                            json_t *metadata, tw_arena *arena,
                                             const void **out_bytes, size_t *out_size);
 
 #endif

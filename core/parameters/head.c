@@ -195,10 +195,14 @@ static tw_status replace_layer(head *self)
     for (size_t i = 0; i < self->addends.count; i++)
         TW_TRY(replace_bias(self, self->addends.items[i]));
     TW_TRY(tw_carry_classes(self->survey, &self->change, self->edit));
-    return tw_survey_remark(self->survey, TW_LOG_NOTICE,
+    self->survey->new_head = self->change.resized;
+    TW_TRY(tw_survey_remark(self->survey, TW_LOG_NOTICE,
                             "%s '%s' starts afresh, with %" PRId64 " classes in place of %" PRId64,
                             self->layer->op_type, tw_onnx_node_label(self->layer),
-                            self->change.new_count, self->change.old_count);
+                            self->change.new_count, self->change.old_count));
+    tw_remarks *remarks = &self->survey->remarks;
+    remarks->items[remarks->count - 1].announces_new_head = true;
+    return NULL;
 }
 
 tw_status tw_replace_head(tw_survey *survey, tw_edit *edit)

@@ -64,6 +64,8 @@ static tw_status keep(const tw_survey *survey, tw_arena *arena, tw_parameters *p
         if (!choices[i].name || !choices[i].reason)
             return tw_out_of_memory();
     }
+    for (size_t i = 0; i < survey->new_head.count; i++)
+        choices[tw_survey_find(survey, survey->new_head.items[i])].is_new_head = true;
     for (size_t i = 0; i < survey->remarks.count; i++) {
         tw_remark remark = survey->remarks.items[i];
         remark.message = tw_arena_copy_text(arena, remark.message);
@@ -90,6 +92,16 @@ tw_status tw_parameters_choose(tw_model *model, const tw_parameter_options *opti
         status = keep(&survey, arena, out_parameters);
     tw_arena_release(&scratch);
     return status;
+}
+
+void tw_parameters_note_loaded_head(tw_parameters *parameters)
+{
+    tw_remarks *remarks = &parameters->remarks;
+    size_t kept = 0;
+    for (size_t i = 0; i < remarks->count; i++)
+        if (!remarks->items[i].announces_new_head)
+            remarks->items[kept++] = remarks->items[i];
+    remarks->count = kept;
 }
 
 void tw_parameters_release(tw_parameters *parameters)

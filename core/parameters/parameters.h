@@ -28,6 +28,8 @@ typedef struct tw_choice {
 
     size_t group; /* of the last group pattern that matches it or a weight tied to it, or else 0 */
 
+    bool is_new_head; /* whether num-classes has resized it */
+
     /* Whether the file has it as a Constant node, and which node of the model's base that is. */
     bool is_constant_node;
     size_t node_index;
@@ -37,6 +39,7 @@ typedef struct tw_choice {
 typedef struct tw_remark {
     tw_log_level level;
     const char *message;
+    bool announces_new_head;
 } tw_remark;
 
 typedef TW_VECTOR(tw_remark) tw_remarks;
@@ -73,6 +76,9 @@ TW_MUST_USE tw_status tw_parameters_choose(tw_model *model, const tw_parameter_o
                                            tw_parameters *out_parameters);
 /* Accepts a zeroed struct. */
 void tw_parameters_release(tw_parameters *parameters);
+
+/* Withdraws the notice that the last layer starts afresh. */
+void tw_parameters_note_loaded_head(tw_parameters *parameters);
 
 /* As tw_model_write, for parameters->model. Constant nodes become nodes again. */
 TW_MUST_USE tw_status tw_parameters_write(const tw_parameters *parameters,

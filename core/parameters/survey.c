@@ -139,7 +139,8 @@ tw_status tw_survey_remark(tw_survey *survey, tw_log_level level, const char *fo
 {
     va_list arguments;
     va_start(arguments, format);
-    tw_remark remark = {level, tw_arena_format_list(survey->arena, format, arguments)};
+    tw_remark remark = {.level = level,
+                        .message = tw_arena_format_list(survey->arena, format, arguments)};
     va_end(arguments);
     if (!remark.message || !TW_APPEND(survey->arena, &survey->remarks, remark))
         return tw_out_of_memory();

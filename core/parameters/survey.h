@@ -37,6 +37,7 @@ typedef struct tw_survey {
     tw_arena *arena; /* a temporary one */
     tw_remarks remarks;
     tw_merges merges;
+    tw_text_list new_head;            /* the initializers that num-classes has resized */
     TW_VECTOR(tw_lifted_node) lifted; /* for each of the last initializers */
 
     /* From tw_survey_read. The arrays have an entry for each initializer. */

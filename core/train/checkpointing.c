@@ -2,6 +2,10 @@
 
 #include <inttypes.h>
 
+#include "core/checkpoint/checkpoint.h"
+#include "core/train/csv_data.h"
+#include "core/train/training_record.h"
+
 /* -1 if there is none. */
 static int64_t newest_step(const tw_series *series)
 {
@@ -36,14 +40,58 @@ static tw_status resume(tw_trainer *trainer, tw_series *series)
                "%s holds no checkpoint, so training starts afresh", series->path);
         return NULL;
     }
+    /* The data is bound already, and options may have chosen other columns than the checkpoint's.
+     */
+    const char *schema = tw_csv_data_schema(trainer);
     size_t count;
     TW_TRY(load_newest_whole(trainer, series, &count));
+    TW_TRY(tw_csv_data_adopt(trainer, schema));
     while (series->steps.count > count)
         TW_TRY(tw_series_set_aside(series));
     return NULL;
 }
 
-tw_status tw_checkpointing_start(tw_trainer *trainer, tw_series *series)
+/* A trainer that fits again goes on with its own series. */
+static bool is_own(const tw_trainer *trainer, const tw_series *series)
+{
+    return trainer->started_checkpoints && newest_step(series) <= trainer->counters.updates;
+}
+
+/* From the newest manifest that is whole. Damage is reported when the checkpoints are loaded. */
+static tw_status adopt_schema(tw_trainer *trainer, tw_series *series)
+{
+    for (size_t i = series->steps.count; i-- > 0;) {
+        const char *path = tw_series_path(series, series->steps.items[i], &series->arena);
+        if (!path)
+            return tw_out_of_memory();
+        tw_checkpoint checkpoint;
+        tw_status status = tw_checkpoint_open_manifest(path, &series->arena, &checkpoint);
+        if (!status)
+            status = tw_csv_data_adopt(trainer, tw_training_record_csv_schema(checkpoint.training));
+        tw_checkpoint_close(&checkpoint);
+        if (tw_status_code(status) != TW_INVALID_DATA)
+            return status;
+        tw_status_destroy(status);
+    }
+    return NULL;
+}
+
+static tw_status check_outputs_lie_outside(const tw_trainer *trainer, const tw_series *series)
+{
+    static const char *const outputs[] = {"save-model",  "save-weights",  "log-csv",
+                                          "tensorboard", "profile-trace", "dump-dir"};
+    for (size_t i = 0; i < TW_COUNT_OF(outputs); i++) {
+        const char *path = tw_options_get(trainer->options, outputs[i], 0);
+        if (path && tw_series_claims(series, path))
+            return tw_fail(
+                TW_INVALID_ARGUMENT,
+                "%s: %s would be part of a checkpoint, and be removed with it; choose another path",
+                outputs[i], path);
+    }
+    return NULL;
+}
+
+tw_status tw_checkpointing_open(tw_trainer *trainer, tw_series *series)
 {
     const tw_settings *settings = trainer->settings;
     if (!settings->checkpoint_dir) {
@@ -54,9 +102,14 @@ tw_status tw_checkpointing_start(tw_trainer *trainer, tw_series *series)
     }
     TW_TRY(tw_annotate(tw_series_open(series, trainer->arena.context, settings->checkpoint_dir),
                        "checkpoint-dir"));
+    TW_TRY(check_outputs_lie_outside(trainer, series));
+    return settings->resume && !is_own(trainer, series) ? adopt_schema(trainer, series) : NULL;
+}
 
-    /* A trainer that fits again goes on with its own series. */
-    if (trainer->started_checkpoints && newest_step(series) <= trainer->counters.updates)
+tw_status tw_checkpointing_start(tw_trainer *trainer, tw_series *series)
+{
+    const tw_settings *settings = trainer->settings;
+    if (!settings->checkpoint_dir || is_own(trainer, series))
         return NULL;
     if (settings->resume)
         TW_TRY(resume(trainer, series));

@@ -5,7 +5,10 @@
 #include "core/checkpoint/series.h"
 #include "core/train/trainer.h"
 
-/* Opens the series, and resumes if the options say so. Close it even after a failure. */
+/* Before the data is bound: opens the series, and if it is to be resumed takes its CSV schema.
+ * Close it even after a failure. */
+TW_MUST_USE tw_status tw_checkpointing_open(tw_trainer *trainer, tw_series *series);
+/* Once the data is bound: resumes if the options say so. */
 TW_MUST_USE tw_status tw_checkpointing_start(tw_trainer *trainer, tw_series *series);
 
 /* Whether the latest update is one of those that checkpoint-every asks for. */

@@ -1,11 +1,12 @@
 #include "core/train/csv_data.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "core/data/csv.h"
 
-/* NULL if there is none. A new last layer is for other data than the model has seen. */
-static const char *known_schema(const tw_trainer *trainer)
+/* A new last layer is for other data than the model has seen. */
+const char *tw_csv_data_schema(const tw_trainer *trainer)
 {
     const char *learned = trainer->state.weights.parameters.csv_schema;
     if (learned || trainer->settings->parameters.class_count > 0)
@@ -14,11 +15,23 @@ static const char *known_schema(const tw_trainer *trainer)
     return tw_onnx_metadata(proto->metadata_props, proto->n_metadata_props, TW_CSV_SCHEMA_KEY);
 }
 
+tw_status tw_csv_data_adopt(tw_trainer *trainer, const char *json)
+{
+    const char **remembered = &trainer->state.weights.parameters.csv_schema;
+    if (!json || (*remembered && strcmp(*remembered, json) == 0))
+        return NULL;
+    const char *copy = tw_arena_copy_text(&trainer->arena, json);
+    if (!copy)
+        return tw_out_of_memory();
+    *remembered = copy;
+    return NULL;
+}
+
 tw_csv_options tw_csv_data_options(const tw_trainer *trainer)
 {
     tw_csv_options options = {.feature_columns = trainer->settings->feature_columns,
                               .label_column = trainer->settings->label_column,
-                              .known_schema = known_schema(trainer)};
+                              .known_schema = tw_csv_data_schema(trainer)};
     const tw_objective *objective = &trainer->state.objective;
     for (size_t i = 0; i < objective->terms.count; i++)
         options.classifies |= tw_loss_classifies(objective->terms.items[i].kind);
@@ -35,7 +48,7 @@ tw_status tw_csv_data_remember(const tw_feeder *training)
 
     const Onnx__ModelProto *proto = trainer->model->proto;
     bool is_outdated =
-        !known_schema(trainer) &&
+        !tw_csv_data_schema(trainer) &&
         tw_onnx_metadata(proto->metadata_props, proto->n_metadata_props, TW_CSV_SCHEMA_KEY);
     return is_outdated ? tw_csv_schema_format(&(tw_csv_schema){0}, &trainer->arena, remembered)
                        : NULL;

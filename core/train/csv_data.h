@@ -4,6 +4,11 @@
 
 #include "core/train/feeder.h"
 
+/* As JSON, or NULL if there is none. */
+const char *tw_csv_data_schema(const tw_trainer *trainer);
+/* Makes a copy of json the trainer's schema. NULL changes nothing. */
+TW_MUST_USE tw_status tw_csv_data_adopt(tw_trainer *trainer, const char *json);
+
 /* Borrows from the trainer. */
 tw_csv_options tw_csv_data_options(const tw_trainer *trainer);
 

@@ -256,8 +256,10 @@ static tw_status train(fit *run, const tw_dataset *train_data, const tw_dataset 
 {
     tw_trainer *trainer = run->trainer;
     TW_TRY(tw_trainer_require_between_updates(trainer));
-    TW_TRY(tw_check_outputs(trainer, train_data, test_data));
+    /* These two make their folders, which the other outputs may lie in or clash with. */
+    TW_TRY(tw_checkpointing_open(trainer, &run->checkpoints));
     TW_TRY(tw_event_log_open(&run->events, trainer->arena.context, trainer->settings->tensorboard));
+    TW_TRY(tw_check_outputs(trainer, train_data, test_data));
     TW_TRY(tw_feeder_open(&run->train, trainer, tw_trainer_training_kind(trainer), train_data));
     TW_TRY(tw_csv_data_remember(&run->train));
     TW_TRY(tw_standardize_measure(trainer, run->train.loader));

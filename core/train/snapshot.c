@@ -1,5 +1,6 @@
 /* Saving all of a trainer's state as one checkpoint, and loading it. */
 #include "core/checkpoint/checkpoint.h"
+#include "core/train/csv_data.h"
 #include "core/train/training_record.h"
 #include "core/train/weight_files.h"
 
@@ -60,7 +61,7 @@ static tw_status add_weight(const tw_training_state *state, const tw_weight *wei
 }
 
 static tw_status save(const tw_training_state *state, const char *path, json_t *record,
-                      tw_arena *arena)
+                      json_t *metadata, tw_arena *arena)
 {
     json_t *omitted = json_object();
     if (json_object_set_new(record, OMITTED_KEY, omitted) != 0)
@@ -69,7 +70,7 @@ static tw_status save(const tw_training_state *state, const char *path, json_t *
     for (size_t i = 0; i < state->weights.count; i++)
         if (tw_weight_is_stored(&state->weights.items[i]))
             TW_TRY(add_weight(state, &state->weights.items[i], arena, parts, omitted));
-    return tw_checkpoint_write(path, record, parts, arena);
+    return tw_checkpoint_write(path, record, metadata, parts, arena);
 }
 
 tw_status tw_trainer_save_checkpoint(tw_trainer *trainer, const char *path)
@@ -80,7 +81,10 @@ tw_status tw_trainer_save_checkpoint(tw_trainer *trainer, const char *path)
     json_t *record;
     TW_TRY(tw_training_record_create(trainer, &record));
     tw_arena arena = {.context = trainer->arena.context};
-    tw_status status = save(&trainer->state, path, record, &arena);
+    json_t *metadata = tw_weight_file_metadata(trainer);
+    tw_status status =
+        metadata ? save(&trainer->state, path, record, metadata, &arena) : tw_out_of_memory();
+    json_decref(metadata);
     tw_arena_release(&arena);
     json_decref(record);
     return status;
@@ -166,6 +170,7 @@ static tw_status restore(tw_trainer *trainer, loading *load)
     TW_TRY(tw_checkpoint_open(load->path, &load->arena, &load->checkpoint));
     TW_TRY(tw_training_record_accept(trainer, load->checkpoint.training, load->path, &counters));
     TW_TRY(plan(load, &trainer->state));
+    TW_TRY(tw_csv_data_adopt(trainer, tw_training_record_csv_schema(load->checkpoint.training)));
 
     trainer->steps.awaiting_backward = NULL;
     for (size_t i = 0; i < load->assignments.count; i++) {
@@ -173,6 +178,7 @@ static tw_status restore(tw_trainer *trainer, loading *load)
         TW_TRY(next->array ? tw_variable_restore(next->variable, next->file, next->array)
                            : tw_variable_reset(next->variable, load->arena.context));
     }
+    trainer->standardization = (tw_standardization){0};
     trainer->counters = counters;
     trainer->forward_steps = 0;
     trainer->was_restored = true;

@@ -9,7 +9,7 @@
 
 /* ---- The nodes ---- */
 
-static bool standardizes(const tw_model *model)
+bool tw_model_standardizes(const tw_model *model)
 {
     for (size_t i = 0; i < model->initializers.count; i++)
         if (tw_standardizes(&model->initializers.items[i]))
@@ -77,12 +77,12 @@ static void add_nodes(tw_edit *edit, const tw_tensor *input, tw_shape shape,
 
 tw_status tw_standardize_model(tw_trainer *trainer)
 {
-    if (!trainer->settings->standardize)
-        return NULL;
-    if (standardizes(trainer->model)) {
-        tw_log(trainer->arena.context, TW_LOG_NOTICE,
-               "%s already standardises its input, and keeps the mean and deviation that it has",
-               trainer->model->source);
+    if (tw_model_standardizes(trainer->model)) {
+        if (trainer->settings->standardize)
+            tw_log(
+                trainer->arena.context, TW_LOG_NOTICE,
+                "%s already standardises its input, and keeps the mean and deviation that it has",
+                trainer->model->source);
         return NULL;
     }
 

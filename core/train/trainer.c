@@ -7,6 +7,7 @@
 #include "core/step/low_type.h"
 #include "core/train/diagnostics.h"
 #include "core/train/standardize.h"
+#include "core/train/weight_files.h"
 
 /* From here on the trainer's model is the one that the choice of parameters leaves. */
 static tw_status create_weights(tw_trainer *trainer)
@@ -28,11 +29,12 @@ static tw_dtype real_dtype(const tw_weights *weights)
     return TW_F32;
 }
 
-static tw_status create_state(tw_trainer *trainer)
+static tw_status create_state(tw_trainer *trainer, bool standardizes)
 {
     tw_training_state *state = &trainer->state;
     state->settings = trainer->settings;
-    TW_TRY(tw_standardize_model(trainer));
+    if (standardizes)
+        TW_TRY(tw_standardize_model(trainer));
     TW_TRY(create_weights(trainer));
     TW_TRY(
         tw_objective_create(trainer->model, state->settings, &trainer->arena, &state->objective));
@@ -40,6 +42,20 @@ static tw_status create_state(tw_trainer *trainer)
     state->real_dtype = real_dtype(&state->weights);
     tw_objective_warn_of_misuse(&state->objective, trainer->model);
     return NULL;
+}
+
+/* The file comes first, since statistics in it need their nodes in the model. */
+static tw_status create_state_from_file(tw_trainer *trainer)
+{
+    const tw_settings *settings = trainer->settings;
+    tw_data_file *file;
+    TW_TRY(tw_safetensors_open(trainer->arena.context, settings->load_weights, &file));
+    tw_status status =
+        create_state(trainer, settings->standardize || tw_weight_file_standardizes(file));
+    if (!status)
+        status = tw_weight_file_load(trainer, file);
+    tw_data_file_close(file);
+    return status;
 }
 
 /* All that steps need on the host, so that they allocate nothing. */
@@ -76,9 +92,8 @@ static tw_status set_up(tw_trainer *trainer, const tw_options *options)
     TW_TRY(tw_devices_open(&trainer->devices, context, settings->device, settings->strict_placement,
                            (int)settings->threads));
     tw_report_slow_low_type(settings, &trainer->devices);
-    TW_TRY(create_state(trainer));
-    if (settings->load_weights)
-        TW_TRY(tw_trainer_load_weights(trainer, settings->load_weights));
+    TW_TRY(settings->load_weights ? create_state_from_file(trainer)
+                                  : create_state(trainer, settings->standardize));
     TW_TRY(tw_diagnostics_set_up(trainer));
     return create_buffers(trainer);
 }
@@ -106,7 +121,11 @@ tw_status tw_trainer_create(tw_model *model, const tw_options *options, tw_train
     *out_trainer = NULL;
     TW_REQUIRE(model);
     TW_TRY(tw_require_supported(model));
-    return tw_trainer_open(model, options, out_trainer);
+    TW_TRY(tw_trainer_open(model, options, out_trainer));
+    /* A last layer that starts afresh matters even to those who do not train. */
+    if ((*out_trainer)->settings->parameters.class_count > 0)
+        tw_weights_report(&(*out_trainer)->state.weights);
+    return NULL;
 }
 
 void tw_trainer_destroy(tw_trainer *trainer)

@@ -4,7 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "core/base/json.h"
+#include "core/checkpoint/variable_file.h"
 #include "core/options/option_table.h"
+#include "core/train/csv_data.h"
 
 /* Options, and groups of them, that a resumed run may change without a warning. Every other option
  * of training is recorded, so a new one is by default. */
@@ -40,11 +43,40 @@ typedef struct fingerprint {
     char text[sizeof "0123456789abcdef"];
 } fingerprint;
 
-/* Of the file's own graph, which no option changes. Part of the format, so it must stay as is. */
-static fingerprint fingerprint_of(const tw_model *model)
+/* The model as its file has it, which no option changes. */
+static const tw_model *original(const tw_model *model)
 {
     while (model->base)
         model = model->base;
+    return model;
+}
+
+/* The start of each tensor tells models apart, and spares reading a large file for every
+ * checkpoint. Part of the format. */
+static json_int_t weights_checksum(const tw_model *model)
+{
+    const size_t most_bytes = 4096;
+    tw_digest digest = {0};
+    for (size_t i = 0; i < model->initializers.count; i++) {
+        const tw_tensor *tensor = &model->initializers.items[i].tensor;
+        size_t bytes = tensor->data ? tw_shape_bytes(tensor->shape, tensor->dtype) : 0;
+        tw_digest_add(&digest, tensor->data, bytes < most_bytes ? bytes : most_bytes);
+    }
+    return digest.crc;
+}
+
+static void warn_of_other_weights(const tw_model *model, const json_t *checksum, const char *path)
+{
+    if (checksum && json_integer_value(checksum) != weights_checksum(model))
+        tw_log(model->context, TW_LOG_WARNING,
+               "%s has other weights than the model that checkpoint %s started from, and the "
+               "checkpoint's replace them; to train this model's, start afresh in another folder",
+               model->source, path);
+}
+
+/* Of the graph. Part of the format, so it must stay as is. */
+static fingerprint fingerprint_of(const tw_model *model)
+{
     uint64_t hash = 0;
     for (size_t i = 0; i < model->initializers.count; i++) {
         const tw_tensor *tensor = &model->initializers.items[i].tensor;
@@ -206,9 +238,17 @@ tw_status tw_training_record_create(const tw_trainer *trainer, json_t **out_reco
         (json_int_t)counters->attempts, "skips_in_a_row", (json_int_t)counters->skips_in_a_row,
         "learning_rate", counters->learning_rate, "loss_scale", counters->loss_scale.value,
         "finite_updates", (json_int_t)counters->loss_scale.finite_updates);
-    *out_record = json_pack("{s:s, s:o, s:o}", "model", fingerprint_of(trainer->model).text,
-                            "counters", described, "settings", describe_settings(trainer));
+    const tw_model *model = original(trainer->model);
+    json_t *schema = tw_json_text(model->context, tw_csv_data_schema(trainer));
+    *out_record = json_pack("{s:s, s:I, s:o, s:o, s:o}", "model", fingerprint_of(model).text,
+                            "initial_weights", weights_checksum(model), "csv", schema, "counters",
+                            described, "settings", describe_settings(trainer));
     return *out_record ? NULL : tw_out_of_memory();
+}
+
+const char *tw_training_record_csv_schema(const json_t *record)
+{
+    return json_string_value(json_object_get(record, "csv"));
 }
 
 static tw_status read_counters(json_t *record, const char *path, tw_counters *out_counters)
@@ -261,12 +301,14 @@ tw_status tw_training_record_accept(const tw_trainer *trainer, json_t *record, c
 {
     TW_TRY(read_counters(record, path, out_counters));
     const char *found = json_string_value(json_object_get(record, "model"));
-    fingerprint expected = fingerprint_of(trainer->model);
+    fingerprint expected = fingerprint_of(original(trainer->model));
     if (!found || strcmp(found, expected.text) != 0)
         return tw_fail(TW_INVALID_ARGUMENT,
                        "checkpoint %s is another model's: its fingerprint is %s, and that of %s is "
                        "%s",
                        path, found ? found : "missing", trainer->model->source, expected.text);
+    warn_of_other_weights(original(trainer->model), json_object_get(record, "initial_weights"),
+                          path);
 
     json_t *now = describe_settings(trainer);
     if (!now)

@@ -14,4 +14,7 @@ TW_MUST_USE tw_status tw_training_record_create(const tw_trainer *trainer, json_
 TW_MUST_USE tw_status tw_training_record_accept(const tw_trainer *trainer, json_t *record,
                                                 const char *path, tw_counters *out_counters);
 
+/* Belongs to the record. NULL if it has none. */
+const char *tw_training_record_csv_schema(const json_t *record);
+
 #endif

@@ -1,4 +1,4 @@
-foreach(name trainer last_loss split accumulation memory)
+foreach(name trainer last_loss split averaging accumulation memory)
     tw_add_suite(${name} calls.c)
     add_dependencies(test_${name} tw_provider_cpu)
 endforeach()
