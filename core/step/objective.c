@@ -135,7 +135,7 @@ static tw_status add_term(tw_objective *objective, const tw_model *model, tw_are
                           draft added)
 {
     tw_loss_term term = added.term;
-    for (size_t i = 0; i < objective->terms.count; i++)
+    for (size_t i = 0; term.name && i < objective->terms.count; i++)
         if (strcmp(objective->terms.items[i].name, term.name) == 0)
             return tw_fail(TW_INVALID_ARGUMENT,
                            "two terms are called '%s'; give one a name=", term.name);

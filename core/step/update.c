@@ -69,7 +69,6 @@ static tw_value *gradient_factor(tw_value *norm, tw_value *loss_scale, double la
 static void update_weight(const tw_update_request *request, size_t index, tw_value *gradient,
                           tw_update_scalars scalars)
 {
-    static const char *const suffixes[TW_MAX_OPTIMIZER_STATES] = {"moment1", "moment2"};
     tw_value *parameter = request->values.parameters[index];
     tw_graph *graph = parameter->graph;
     graph->site.origin = tw_graph_format(graph, "the update of '%s'", parameter->name);
@@ -80,7 +79,8 @@ static void update_weight(const tw_update_request *request, size_t index, tw_val
     tw_value *states[TW_MAX_OPTIMIZER_STATES];
     tw_update update = {.gradient = gradient, .weights = parameter};
     for (size_t i = 0; i < count; i++) {
-        states[i] = companion(parameter, suffixes[i], &request->weights->items[index].states[i]);
+        const char *suffix = tw_graph_format(graph, "moment%zu", i + 1);
+        states[i] = companion(parameter, suffix, &request->weights->items[index].states[i]);
         update.states[i] = states[i];
     }
 
@@ -115,7 +115,7 @@ static void commit(const tw_update_request *request, tw_value *loss, tw_value *c
         tw_graph_assign(statistic, tw_select(scalars.gate, statistic->assigned, statistic));
     }
     for (size_t i = 0; i < count; i++)
-        if (gradients[i])
+        if (request->values.parameters[i] && gradients[i])
             update_weight(request, i, gradients[i], scalars);
 }
 

@@ -14,7 +14,7 @@ typedef struct totals {
 /* Plans may differ in how many counted parts they find. */
 static tw_status make_room(totals *sums, size_t count)
 {
-    while (sums->tallies.count < count || sums->tallies.count < TW_TALLY_FIRST_COUNTED)
+    while (sums->tallies.count < count)
         if (!TW_APPEND(&sums->arena, &sums->tallies, 0))
             return tw_out_of_memory();
     return NULL;
@@ -78,16 +78,14 @@ static int64_t next_count(const tw_feeder *feeder, int64_t remaining)
 tw_status tw_feeder_evaluate(tw_feeder *feeder, tw_metrics *out_metrics)
 {
     totals sums = {.arena.context = feeder->trainer->arena.context};
-    tw_status status;
-    int64_t first = 0;
-    do {
+    tw_status status = make_room(&sums, TW_TALLY_FIRST_COUNTED);
+    for (int64_t first = 0; !status && first < feeder->example_count;) {
         int64_t count = next_count(feeder, feeder->example_count - first);
         status =
             tw_annotate(measure(feeder, first, count, &sums),
                         "evaluating examples %" PRId64 " to %" PRId64, first, first + count - 1);
         first += count;
-    } while (!status && first < feeder->example_count);
-
+    }
     if (!status)
         *out_metrics = summarize(&sums, feeder);
     tw_arena_release(&sums.arena);

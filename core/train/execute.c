@@ -56,7 +56,7 @@ tw_status tw_trainer_plan_request(tw_trainer *trainer, const tw_step_request *re
     tw_graph_destroy(step.graph);
     tw_arena_release(&names);
 
-    if (*out_step)
+    if (!status)
         report_fallback(trainer, (*out_step)->plan);
     return status;
 }

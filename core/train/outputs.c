@@ -6,7 +6,7 @@
 
 typedef struct output {
     const char *option, *path;
-    const char *const *may_replace; /* the source of the same kind, if there is one */
+    const char *may_replace; /* the source of the same kind, if there is one */
 } output;
 
 static bool clash(const char *path, const char *other)
@@ -17,15 +17,14 @@ static bool clash(const char *path, const char *other)
 static tw_status check_spares_sources(const tw_trainer *trainer, const output *written)
 {
     const struct {
-        const char *what;
-        const char *const *path;
+        const char *what, *path;
     } sources[] = {
-        {"the model", &trainer->model->source},
-        {"the weights to load", &trainer->settings->load_weights},
-        {"the configuration", &trainer->settings->config},
+        {"the model", trainer->model->source},
+        {"the weights to load", trainer->settings->load_weights},
+        {"the configuration", trainer->settings->config},
     };
     for (size_t i = 0; i < TW_COUNT_OF(sources); i++)
-        if (sources[i].path != written->may_replace && clash(written->path, *sources[i].path))
+        if (sources[i].path != written->may_replace && clash(written->path, sources[i].path))
             return tw_fail(TW_INVALID_ARGUMENT, "%s holds %s; choose another path", written->path,
                            sources[i].what);
     return NULL;
@@ -50,9 +49,9 @@ tw_status tw_check_outputs(const tw_trainer *trainer, const tw_dataset *train_da
 {
     const tw_settings *settings = trainer->settings;
     const output outputs[] = {
-        {"save-model", settings->save_model, &trainer->model->source},
+        {"save-model", settings->save_model, trainer->model->source},
         {"log-csv", settings->log_csv, NULL},
-        {"save-weights", settings->save_weights, &settings->load_weights},
+        {"save-weights", settings->save_weights, settings->load_weights},
         {"profile-trace", settings->profile_trace, NULL},
     };
     for (size_t i = 0; i < TW_COUNT_OF(outputs); i++)

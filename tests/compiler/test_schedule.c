@@ -42,9 +42,10 @@ static tw_value *add_variable(tw_graph *graph, tw_variable *variable, const doub
 
 static void assert_holds(const tw_variable *variable, const double *expected)
 {
-    double elements[4] = {0};
+    double elements[4];
     TW_ASSERT_OK(tw_variable_read(variable, elements));
-    ck_assert_mem_eq(elements, expected, sizeof elements);
+    for (size_t i = 0; i < TW_COUNT_OF(elements); i++)
+        ck_assert_double_eq(elements[i], expected[i]);
 }
 
 START_TEST(views_cost_no_launch)
