@@ -1,4 +1,5 @@
-/* The descriptors that only ops/ itself refers to. The others are in registry.h. */
+/* The descriptors that only ops/ and the rewrites that match on them refer to. The others are in
+ * registry.h. */
 #ifndef TW_OPS_DESCRIPTORS_H
 #define TW_OPS_DESCRIPTORS_H
 
@@ -26,12 +27,17 @@ extern const tw_op tw_op_stop_gradient;
 extern const tw_op tw_op_concat;
 extern const tw_op tw_op_insert;
 
+extern const tw_op tw_op_fused_matmul;
+extern const tw_op tw_op_gelu;
+extern const tw_op tw_op_gelu_gradient;
 extern const tw_op tw_op_softmax;
 extern const tw_op tw_op_softmax_gradient;
 extern const tw_op tw_op_cross_entropy;
 extern const tw_op tw_op_cross_entropy_gradient;
 extern const tw_op tw_op_batch_norm;
 extern const tw_op tw_op_batch_norm_gradient;
+extern const tw_op tw_op_batch_norm_relu;
+extern const tw_op tw_op_batch_norm_relu_gradient;
 extern const tw_op tw_op_group_norm;
 extern const tw_op tw_op_group_norm_gradient;
 extern const tw_op tw_op_layer_norm;
@@ -43,6 +49,7 @@ extern const tw_op tw_op_attention;
 extern const tw_op tw_op_attention_gradient;
 extern const tw_op tw_op_linear_cross_entropy;
 extern const tw_op tw_op_linear_cross_entropy_gradient;
+extern const tw_op tw_op_linear_cross_entropy_with_gradient;
 extern const tw_op tw_op_sgd;
 extern const tw_op tw_op_adam;
 extern const tw_op tw_op_lamb;

@@ -165,6 +165,10 @@ tw_value *tw_checked_indices(tw_value *indices, int64_t size);
 
 /* ---- Composites ---- */
 
+/* addend may be NULL. It has no gradient. */
+tw_value *tw_fused_matmul(tw_value *a, tw_value *b, tw_value *addend,
+                          tw_fused_matmul_attributes attributes);
+tw_value *tw_gelu(tw_value *x, bool uses_tanh);
 tw_value *tw_softmax(tw_value *x, int axis);
 tw_value *tw_log_softmax(tw_value *x, int axis);
 /* The loss of each row of logits [N, C], in the accumulation type. */
@@ -188,6 +192,9 @@ typedef struct tw_normalized {
 
 /* scale and bias are vectors of any float type. No gradient flows back from the statistics. */
 tw_normalized tw_batch_norm(tw_value *x, tw_value *scale, tw_value *bias, double epsilon);
+/* y is the ReLU of the batch norm plus addend, which is like x or NULL. */
+tw_normalized tw_batch_norm_relu(tw_value *x, tw_value *scale, tw_value *bias, tw_value *addend,
+                                 double epsilon);
 tw_normalized tw_group_norm(tw_value *x, tw_value *scale, tw_value *bias, int64_t groups,
                             double epsilon);
 /* These two normalize the last axis. */

@@ -16,6 +16,7 @@ function(tw_add_suite name)
     add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
-foreach(area base compiler ops lowering onnx cpu data options parameters checkpoint train programs)
+foreach(area base compiler ops lowering onnx cpu data options parameters checkpoint train programs
+             patterns attention linear_loss images vectors)
     add_subdirectory(${area})
 endforeach()

@@ -84,3 +84,18 @@ void tw_suggestion_offer(tw_suggestion *suggestion, const char *name)
         suggestion->distance = distance;
     }
 }
+
+tw_status tw_name_check(const char *name, const char *const *names, size_t count)
+{
+    char choices[512] = "";
+    tw_suggestion suggestion = {.wanted = name};
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(name, names[i]) == 0)
+            return NULL;
+        size_t length = strlen(choices);
+        snprintf(choices + length, sizeof choices - length, "%s%s", i > 0 ? ", " : "", names[i]);
+        tw_suggestion_offer(&suggestion, names[i]);
+    }
+    return tw_fail(TW_INVALID_ARGUMENT, "found '%s', expected one of %s; did you mean '%s'?", name,
+                   choices, suggestion.nearest);
+}

@@ -3,6 +3,7 @@
 #define TW_BASE_TEXT_H
 
 #include "core/base/arena.h"
+#include "core/base/status.h"
 
 typedef TW_VECTOR(const char *) tw_text_list;
 
@@ -28,5 +29,8 @@ typedef struct tw_suggestion {
 } tw_suggestion;
 
 void tw_suggestion_offer(tw_suggestion *suggestion, const char *name);
+
+/* Fails, with the choices and a suggestion, unless name is one of count names. */
+TW_MUST_USE tw_status tw_name_check(const char *name, const char *const *names, size_t count);
 
 #endif

@@ -129,3 +129,11 @@ tw_status tw_options_snapshot(tw_context *context, const tw_options *options,
     *out_options = snapshot;
     return NULL;
 }
+
+tw_fusions tw_disabled_fusions(const tw_settings *settings)
+{
+    tw_fusions disabled = settings->fusion ? 0 : TW_ALL_FUSIONS;
+    for (size_t i = 0; i < settings->disable_fusion.count; i++)
+        disabled |= tw_fusion_find(settings->disable_fusion.items[i]);
+    return disabled;
+}

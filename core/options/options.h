@@ -2,6 +2,7 @@
 #ifndef TW_OPTIONS_OPTIONS_H
 #define TW_OPTIONS_OPTIONS_H
 
+#include "core/graph/fusion.h"
 #include "core/parameters/parameters.h"
 
 /* A choice is stored as its position in the table's list of choices, or as this when left out. */
@@ -101,6 +102,7 @@ typedef struct tw_settings {
     const char *device;
     bool strict_placement;
     bool fusion;
+    tw_text_list disable_fusion;
     int64_t threads;
 
     bool recompute;
@@ -121,6 +123,8 @@ typedef struct tw_settings {
 } tw_settings;
 
 const tw_settings *tw_options_settings(const tw_options *options);
+
+tw_fusions tw_disabled_fusions(const tw_settings *settings);
 
 /* A copy in context of options, or of the defaults if options is NULL. Fails if options contradict
  * each other, as momentum does with Adam. */

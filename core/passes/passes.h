@@ -8,6 +8,10 @@
 /* Drops the nodes that no result, assignment or check needs. */
 TW_MUST_USE tw_status tw_drop_dead_code(const tw_graph *graph, tw_graph **out_graph);
 
+/* Makes one node of a linear cross-entropy and its gradient, so that the logits are computed once.
+ * What reads the losses moves to the backward segment. Leaves *out_graph NULL if there is none. */
+TW_MUST_USE tw_status tw_join_loss_and_gradient(const tw_graph *graph, tw_graph **out_graph);
+
 /* Moves the forward and backward segments' f32 work into low_type, f16 or bf16, as far as each op's
  * tw_precision_policy allows. Leaves and effects keep their types. It leaves dead code behind. */
 TW_MUST_USE tw_status tw_mix_precision(const tw_graph *graph, tw_dtype low_type,

@@ -1,8 +1,5 @@
 #include "core/plan/compile.h"
 
-#include <stdio.h>
-#include <string.h>
-
 #include "core/base/text.h"
 #include "core/partition/partition.h"
 #include "core/passes/passes.h"
@@ -24,6 +21,20 @@ static tw_status drop_dead_code(const tw_graph *graph, const pass_setting *setti
 {
     (void)setting;
     return tw_drop_dead_code(graph, out_graph);
+}
+
+static bool is_enabled(const pass_setting *setting, tw_fusion fusion)
+{
+    return !(setting->options.disabled_fusions & fusion);
+}
+
+static tw_status join_loss_and_gradient(const tw_graph *graph, const pass_setting *setting,
+                                        tw_graph **out_graph)
+{
+    /* A split step must give its losses before its backward pass has run. */
+    if (!is_enabled(setting, TW_FUSE_LOSS_GRADIENT) || setting->options.arena == TW_ARENA_SAVED)
+        return NULL;
+    return tw_join_loss_and_gradient(graph, out_graph);
 }
 
 static tw_status mix_precision(const tw_graph *graph, const pass_setting *setting,
@@ -48,7 +59,7 @@ static tw_status partition(const tw_graph *graph, const pass_setting *setting, t
 
 static tw_status fuse(const tw_graph *graph, const pass_setting *setting, tw_graph **out_graph)
 {
-    if (setting->options.unfused)
+    if (!is_enabled(setting, TW_FUSE_ELEMENTWISE))
         return NULL;
     return tw_fuse_elementwise(graph, setting->devices, out_graph);
 }
@@ -60,6 +71,7 @@ static tw_status recompute(const tw_graph *graph, const pass_setting *setting, t
 
 static const pass passes[] = {
     {"dead-code", drop_dead_code},
+    {"loss-gradient", join_loss_and_gradient},
     {"precision", mix_precision},
     {"duplicates", merge_duplicates},
     {"partition", partition},
@@ -99,6 +111,7 @@ tw_status tw_compile(const tw_graph *graph, const tw_devices *devices, tw_compil
             TW_TRY(options.observer(options.observer_data, i, graph));
     }
 
+    schedule->keeps_row_major = !is_enabled(&setting, TW_FUSE_LAYOUT);
     TW_TRY(tw_schedule_build(schedule, graph, devices));
     tw_schedule_reuse(schedule);
     return NULL;
@@ -113,16 +126,8 @@ void tw_compilation_release(tw_compilation *compilation)
 
 tw_status tw_pass_name_check(const char *name)
 {
-    char names[256] = TW_EVERY_PASS;
-    tw_suggestion suggestion = {.wanted = name};
-    tw_suggestion_offer(&suggestion, TW_EVERY_PASS);
-    for (size_t i = 0; tw_pass_name(i); i++) {
-        size_t length = strlen(names);
-        snprintf(names + length, sizeof names - length, ", %s", tw_pass_name(i));
-        tw_suggestion_offer(&suggestion, tw_pass_name(i));
-    }
-    if (strcmp(name, suggestion.nearest) == 0)
-        return NULL;
-    return tw_fail(TW_INVALID_ARGUMENT, "found '%s', expected one of %s; did you mean '%s'?", name,
-                   names, suggestion.nearest);
+    const char *names[1 + PASS_COUNT] = {TW_EVERY_PASS};
+    for (size_t i = 0; i < PASS_COUNT; i++)
+        names[1 + i] = passes[i].name;
+    return tw_name_check(name, names, TW_COUNT_OF(names));
 }

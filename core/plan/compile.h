@@ -2,6 +2,7 @@
 #ifndef TW_PLAN_COMPILE_H
 #define TW_PLAN_COMPILE_H
 
+#include "core/graph/fusion.h"
 #include "core/plan/schedule.h"
 
 /* The passes, in the order in which they run. NULL past the end. */
@@ -16,7 +17,7 @@ typedef tw_status tw_pass_observer(void *data, size_t pass, const tw_graph *grap
 
 /* Zeroed, it gives the fastest step. */
 typedef struct tw_compile_options {
-    bool unfused;
+    tw_fusions disabled_fusions;
     tw_dtype low_type; /* for mixed precision, or TW_NO_DTYPE */
     bool recompute;
     tw_arena_slot arena;

@@ -51,6 +51,7 @@ typedef struct tw_fetch {
 /* Start one as {.arena.context = context}. It borrows from the graph that it is made from. */
 typedef struct tw_schedule {
     tw_arena arena;
+    bool keeps_row_major; /* set beforehand, to give every kernel dense outputs */
     TW_VECTOR(tw_buffer *) buffers;
     TW_VECTOR(tw_launch) launches;
     /* The graph's results and then its checks' offenders. */

@@ -28,7 +28,7 @@ static void report_fallback(tw_trainer *trainer, const tw_plan *plan)
 static tw_compile_options compile_options(const tw_trainer *trainer, tw_graph_dump *dump)
 {
     return (tw_compile_options){
-        .unfused = !trainer->settings->fusion,
+        .disabled_fusions = tw_disabled_fusions(trainer->settings),
         .low_type = tw_low_type(trainer->settings),
         .recompute = trainer->settings->recompute,
         .arena = dump->kind == TW_STEP_SPLIT ? TW_ARENA_SAVED : TW_ARENA_SHARED,

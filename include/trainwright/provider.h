@@ -66,8 +66,8 @@ typedef struct tw_kernel_def {
 
     /* Whether the kernel takes this node, strides included; if not, it writes why. The core asks
      * first with dense row-major operands, to place the node. It asks again with the strides that
-     * it would like to use, and makes dense copies of inputs if they are declined. Decline any
-     * enumerator that you do not know. */
+     * it would like to use, for inputs and outputs, and falls back on dense ones if they are
+     * declined. Decline any enumerator that you do not know. */
     bool (*supports)(tw_device *device, const tw_node_view *node, tw_message *out_reason);
 
     /* Does all that depends on the node alone. One prepared kernel serves every equal node, so it
@@ -132,6 +132,11 @@ typedef struct tw_provider {
     /* Whether matmuls and convolutions in this type, f16 or bf16, are faster than in f32. If not,
      * the core tells a user who asks for it. */
     bool (*has_fast_arithmetic)(tw_device *device, tw_dtype dtype);
+
+    /* Whether a convolution, or the gradient of its input, is faster if the result has its channels
+     * innermost. The core then asks supports for those strides, and keeps them through the nodes
+     * that follow. */
+    bool (*prefers_channels_last)(tw_device *device, const tw_node_view *node);
 } tw_provider;
 
 /* The one symbol that a provider exports. The table lasts as long as the process. A provider that

@@ -236,6 +236,29 @@ typedef struct tw_random_attributes {
 
 /* ======== Composites, all on floats ======== */
 
+/* (a [M, K], b [K, N], optional addend [M, N]) -> (c [M, N]): activation(a * b + addend). The
+ * addend and c each have the type of a and b, or else its accumulation type. A bias arrives as an
+ * addend with a zero stride. c may replace an addend of its own type. */
+#define TW_OP_FUSED_MATMUL "fused_matmul"
+
+typedef enum tw_matmul_activation {
+    TW_ACTIVATION_NONE = 0,
+    TW_ACTIVATION_RELU = 1, /* NaN stays */
+} tw_matmul_activation;
+
+typedef struct tw_fused_matmul_attributes {
+    tw_dtype dtype; /* of c */
+    tw_matmul_activation activation;
+} tw_fused_matmul_attributes;
+
+/* y = x / 2 * (1 + erf(x / sqrt(2))), or with tanh(sqrt(2 / pi) * (x + 0.044715 * x^3)) for erf. */
+#define TW_OP_GELU "gelu"                   /* (x) -> (y); y may replace x */
+#define TW_OP_GELU_GRADIENT "gelu_gradient" /* (x, dy) -> (dx); dx may replace dy */
+
+typedef struct tw_gelu_attributes {
+    int32_t uses_tanh;
+} tw_gelu_attributes;
+
 /* Along the last axis. In the gradient, dx may replace dy. */
 #define TW_OP_SOFTMAX "softmax"                   /* (x) -> (y); y may replace x */
 #define TW_OP_SOFTMAX_GRADIENT "softmax_gradient" /* (y, dy) -> (dx) */
@@ -264,6 +287,13 @@ typedef struct tw_softmax_attributes {
 #define TW_OP_BATCH_NORM "batch_norm"
 #define TW_OP_BATCH_NORM_GRADIENT "batch_norm_gradient"
 
+/* (x, scale, bias, optional addend shaped like x) -> (y, mean, variance): batch norm, then the
+ * addend, then a ReLU. y may replace x. */
+#define TW_OP_BATCH_NORM_RELU "batch_norm_relu"
+/* (x, scale, mean, variance, dy, y) -> (dx, dscale, dbias, daddend), with dy taken as 0 where y is
+ * at most 0. dy may be replaced by daddend if that is wanted, and otherwise by dx. */
+#define TW_OP_BATCH_NORM_RELU_GRADIENT "batch_norm_relu_gradient"
+
 /* x is [N, C, ...]. The statistics are [N, groups], each over C / groups consecutive channels and
  * all later axes. */
 #define TW_OP_GROUP_NORM "group_norm"
@@ -282,6 +312,7 @@ typedef enum tw_norm_output {
     TW_NORM_DX = 1 << 0,
     TW_NORM_DSCALE = 1 << 1,
     TW_NORM_DBIAS = 1 << 2,
+    TW_NORM_DADDEND = 1 << 3,
 } tw_norm_output;
 
 typedef struct tw_norm_attributes {
@@ -326,6 +357,9 @@ typedef struct tw_attention_attributes {
 /* (log_sum, dlosses, then linear_cross_entropy's inputs) -> (those of dx, dweights and dbias that
  * are asked for). Only this op of the two has attributes. */
 #define TW_OP_LINEAR_CROSS_ENTROPY_GRADIENT "linear_cross_entropy_gradient"
+/* (dlosses, then linear_cross_entropy's inputs) -> (losses, then the gradient's outputs): both at
+ * once, from one computation of the logits. It has the gradient's attributes. */
+#define TW_OP_LINEAR_CROSS_ENTROPY_WITH_GRADIENT "linear_cross_entropy_with_gradient"
 
 typedef struct tw_linear_gradient_attributes {
     int32_t x_gradient, weights_gradient, bias_gradient; /* nonzero to ask for each */

@@ -187,6 +187,14 @@ const tw_op tw_op_linear_cross_entropy_gradient = {
                   .f32_inputs = TW_INPUT_BIT(LOG_SUM) | TW_INPUT_BIT(LOSS_GRADIENTS)},
 };
 
+const tw_op tw_op_linear_cross_entropy_with_gradient = {
+    .name = TW_OP_LINEAR_CROSS_ENTROPY_WITH_GRADIENT,
+    .level = TW_COMPOSITE,
+    .infer = infer_gradient,
+    .backward_only = true,
+    .decompose = decompose_gradient,
+};
+
 tw_value *tw_linear_cross_entropy(tw_value *x, tw_value *weights, tw_value *bias, tw_value *labels)
 {
     tw_value *inputs[] = {[FEATURES] = x, [WEIGHTS] = weights, [LABELS] = labels, [BIAS] = bias};

@@ -14,33 +14,42 @@ target_compile_options(tw_cpu_settings INTERFACE
 target_compile_options(tw_cpu_settings INTERFACE $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
 
 add_library(tw_provider_cpu MODULE
-    provider.c device.c kernels.c parallel.c port.c walk.c
+    provider.c device.c kernels.c memory.c parallel.c port.c walk.c
     spans/conversion.c spans/doubles.c spans/integers.c spans/operations.c
     primitives/copy.c primitives/elementwise.c primitives/gather.c primitives/iota.c
     primitives/program.c primitives/random.c primitives/ranking.c primitives/reduce.c
     primitives/rows.c primitives/scan.c primitives/scatter.c
-    composites/channel_norms.c composites/gradient_norm.c composites/row_norms.c
+    composites/gelu.c composites/gradient_norm.c composites/row_norms.c
     composites/optimizers.c composites/softmax.c)
 set_target_properties(tw_provider_cpu PROPERTIES OUTPUT_NAME trainwright-provider-cpu)
 target_link_libraries(tw_provider_cpu PRIVATE tw_cpu_settings)
 # Unloading OpenMP under its idle threads crashes, so the plugin stays mapped.
 target_link_options(tw_provider_cpu PRIVATE LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
 
-# tw_add_cpu_vectors(NAME [FLAGS...]) compiles the hot loops for one instruction set.
-function(tw_add_cpu_vectors name)
-    set(target tw_cpu_vectors_${name})
-    add_library(${target} OBJECT vector/vectors.c)
-    target_compile_definitions(${target} PRIVATE TW_CPU_VECTORS=${target})
-    target_compile_options(${target} PRIVATE ${ARGN})
-    target_link_libraries(${target} PRIVATE tw_cpu_settings)
-    target_link_libraries(tw_provider_cpu PRIVATE ${target})
+# Each instruction set has a library of hot loops; see isa.h.
+set(tw_cpu_isas baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+    list(APPEND tw_cpu_isas avx2 avx512)
+endif()
+set(tw_cpu_avx2_flags -DTW_CPU_COMPILES_AVX2 -mavx2 -mfma)
+set(tw_cpu_avx512_flags -DTW_CPU_COMPILES_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma
+                        -mprefer-vector-width=512)
+foreach(isa ${tw_cpu_isas})
+    add_library(tw_cpu_loops_${isa} OBJECT)
+    target_compile_options(tw_cpu_loops_${isa} PRIVATE ${tw_cpu_${isa}_flags})
+    target_link_libraries(tw_cpu_loops_${isa} PRIVATE tw_cpu_settings)
+    target_link_libraries(tw_provider_cpu PRIVATE tw_cpu_loops_${isa})
+endforeach()
+
+# tw_add_cpu_isa_source(FILE) compiles a source once for each instruction set.
+function(tw_add_cpu_isa_source file)
+    foreach(isa ${tw_cpu_isas})
+        target_sources(tw_cpu_loops_${isa} PRIVATE ${file})
+    endforeach()
 endfunction()
 
-tw_add_cpu_vectors(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
-    tw_add_cpu_vectors(avx2 -mavx2 -mfma)
-    tw_add_cpu_vectors(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma
-                       -mprefer-vector-width=512)
-endif()
+tw_add_cpu_isa_source(vector/vectors.c)
 
-add_subdirectory(dnn)
+foreach(folder attention channel_norm dnn linear_loss products)
+    add_subdirectory(${folder})
+endforeach()

@@ -14,9 +14,14 @@ extern const tw_kernel_def tw_cpu_gather, tw_cpu_scatter, tw_cpu_iota, tw_cpu_ra
 extern const tw_kernel_def tw_cpu_softmax, tw_cpu_softmax_gradient;
 extern const tw_kernel_def tw_cpu_cross_entropy, tw_cpu_cross_entropy_gradient;
 extern const tw_kernel_def tw_cpu_batch_norm, tw_cpu_batch_norm_gradient;
+extern const tw_kernel_def tw_cpu_batch_norm_relu, tw_cpu_batch_norm_relu_gradient;
 extern const tw_kernel_def tw_cpu_group_norm, tw_cpu_group_norm_gradient;
 extern const tw_kernel_def tw_cpu_layer_norm, tw_cpu_layer_norm_gradient;
 extern const tw_kernel_def tw_cpu_rms_norm, tw_cpu_rms_norm_gradient;
+extern const tw_kernel_def tw_cpu_gelu, tw_cpu_gelu_gradient;
+extern const tw_kernel_def tw_cpu_attention, tw_cpu_attention_gradient;
+extern const tw_kernel_def tw_cpu_linear_cross_entropy, tw_cpu_linear_cross_entropy_gradient;
+extern const tw_kernel_def tw_cpu_linear_cross_entropy_with_gradient;
 extern const tw_kernel_def tw_cpu_dropout, tw_cpu_sgd, tw_cpu_adam, tw_cpu_lamb;
 extern const tw_kernel_def tw_cpu_gradient_norm;
 

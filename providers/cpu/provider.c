@@ -6,6 +6,7 @@
 
 #include "dnn/dnn.h"
 #include "kernels.h"
+#include "memory.h"
 
 #define ISA_VARIABLE "TRAINWRIGHT_CPU_ISA"
 
@@ -96,31 +97,6 @@ static tw_code open_device(size_t index, const tw_device_config *config, tw_devi
     return code;
 }
 
-static tw_code allocate(tw_device *device, size_t bytes, void **out_memory, tw_message *out_error)
-{
-    (void)device;
-    if (posix_memalign(out_memory, TW_DEVICE_ALIGNMENT, bytes) == 0)
-        return TW_OK;
-    *out_memory = NULL;
-    return tw_cpu_fail(out_error, TW_OUT_OF_MEMORY, "cannot allocate %zu bytes of host memory",
-                       bytes);
-}
-
-static void deallocate(tw_device *device, void *memory)
-{
-    (void)device;
-    free(memory);
-}
-
-static tw_code transfer(tw_device *device, void *target, const void *source, size_t bytes,
-                        tw_stream *stream, tw_message *out_error)
-{
-    (void)device, (void)stream, (void)out_error;
-    if (bytes > 0)
-        memcpy(target, source, bytes);
-    return TW_OK;
-}
-
 /* f16 is always widened. */
 static bool has_fast_arithmetic(tw_device *device, tw_dtype dtype)
 {
@@ -139,12 +115,16 @@ static const tw_kernel_def *const kernels[] = {
     &tw_cpu_scatter,
     &tw_cpu_iota,
     &tw_cpu_random,
+    &tw_cpu_gelu,
+    &tw_cpu_gelu_gradient,
     &tw_cpu_softmax,
     &tw_cpu_softmax_gradient,
     &tw_cpu_cross_entropy,
     &tw_cpu_cross_entropy_gradient,
     &tw_cpu_batch_norm,
     &tw_cpu_batch_norm_gradient,
+    &tw_cpu_batch_norm_relu,
+    &tw_cpu_batch_norm_relu_gradient,
     &tw_cpu_group_norm,
     &tw_cpu_group_norm_gradient,
     &tw_cpu_layer_norm,
@@ -152,11 +132,17 @@ static const tw_kernel_def *const kernels[] = {
     &tw_cpu_rms_norm,
     &tw_cpu_rms_norm_gradient,
     &tw_cpu_dropout,
+    &tw_cpu_attention,
+    &tw_cpu_attention_gradient,
+    &tw_cpu_linear_cross_entropy,
+    &tw_cpu_linear_cross_entropy_gradient,
+    &tw_cpu_linear_cross_entropy_with_gradient,
     &tw_cpu_sgd,
     &tw_cpu_adam,
     &tw_cpu_lamb,
     &tw_cpu_gradient_norm,
     &tw_cpu_matmul,
+    &tw_cpu_fused_matmul,
     &tw_cpu_conv,
     &tw_cpu_conv_input_gradient,
     &tw_cpu_conv_weight_gradient,
@@ -176,13 +162,14 @@ const tw_provider *tw_provider_entry(uint32_t core_abi_major)
         .describe_device = describe_device,
         .open_device = open_device,
         .close_device = close_device,
-        .allocate = allocate,
-        .deallocate = deallocate,
-        .upload = transfer,
-        .download = transfer,
+        .allocate = tw_cpu_allocate,
+        .deallocate = tw_cpu_deallocate,
+        .upload = tw_cpu_transfer,
+        .download = tw_cpu_transfer,
         .kernels = kernels,
         .kernel_count = sizeof kernels / sizeof kernels[0],
         .has_fast_arithmetic = has_fast_arithmetic,
+        .prefers_channels_last = tw_dnn_prefers_channels_last,
     };
     return &provider;
 }

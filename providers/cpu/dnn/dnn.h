@@ -14,8 +14,10 @@ void tw_dnn_destroy(tw_dnn *dnn);
 void tw_dnn_describe(tw_message *out_libraries);
 /* Whether the kernels below can use the processor's own bf16 instructions. */
 bool tw_dnn_has_fast_bf16(void);
+/* The entry of the provider's table. */
+bool tw_dnn_prefers_channels_last(tw_device *device, const tw_node_view *node);
 
-extern const tw_kernel_def tw_cpu_matmul;
+extern const tw_kernel_def tw_cpu_matmul, tw_cpu_fused_matmul;
 extern const tw_kernel_def tw_cpu_conv, tw_cpu_conv_input_gradient, tw_cpu_conv_weight_gradient;
 extern const tw_kernel_def tw_cpu_pool, tw_cpu_max_pool_gradient, tw_cpu_mean_pool_gradient;
 

@@ -22,17 +22,6 @@ static bool supports_matmul_operand(const tw_layout *layout, tw_message *out_rea
            tw_cpu_decline(out_reason, "a matrix is neither row-major nor column-major");
 }
 
-/* Only oneDNN works on channels-last data where it lies. */
-static bool supports_window_operand(const tw_layout *layout, tw_message *out_reason)
-{
-    if (tw_is_dense(layout))
-        return true;
-    if (!TW_HAS_ONEDNN || layout->dtype == TW_F64)
-        return tw_cpu_decline(out_reason, "an operand is not dense");
-    return tw_is_channels_last(layout) ||
-           tw_cpu_decline(out_reason, "an operand is neither dense nor channels-last");
-}
-
 static bool supports(tw_device *device, const tw_node_view *node, tw_message *out_reason)
 {
     if (!tw_cpu_supports_any(device, node, out_reason))
@@ -46,7 +35,7 @@ static bool supports(tw_device *device, const tw_node_view *node, tw_message *ou
         if (tw_count_from(layout, 0) == 0)
             continue;
         if (problem.op == TW_DNN_MATMUL ? !supports_matmul_operand(layout, out_reason)
-                                        : !supports_window_operand(layout, out_reason))
+                                        : !tw_window_operand_is_supported(layout, out_reason))
             return false;
     }
     return true;
@@ -107,12 +96,19 @@ static tw_code try_method(const tw_device *device, const tw_method *method,
     return code;
 }
 
-static const tw_method *choose(const tw_problem *problem, const tw_method *matmul,
-                               const tw_method *conv, const tw_method *pool)
+static const tw_method *const matmul_methods[] = {
+#if TW_HAS_ONEDNN
+    &tw_onednn_matmul,
+#endif
+    &tw_general_matmul,
+    NULL,
+};
+
+static const tw_method *const *methods_for(const tw_problem *problem)
 {
     if (problem->op == TW_DNN_MATMUL)
-        return matmul;
-    return problem->w >= 0 ? conv : pool;
+        return matmul_methods;
+    return problem->w >= 0 ? tw_conv_methods : tw_pool_methods;
 }
 
 static tw_code find_method(const tw_device *device, const tw_problem *problem, dnn_kernel *kernel,
@@ -120,15 +116,11 @@ static tw_code find_method(const tw_device *device, const tw_problem *problem, d
 {
     if (tw_problem_is_empty(problem))
         return try_method(device, &zeros, problem, kernel, out_error);
-#if TW_HAS_ONEDNN
-    const tw_method *fast = choose(problem, &tw_onednn_matmul, &tw_onednn_conv, &tw_onednn_pool);
-    tw_code code = try_method(device, fast, problem, kernel, out_error);
-    if (code != TW_UNSUPPORTED)
-        return code;
-#endif
-    const tw_method *general =
-        choose(problem, &tw_general_matmul, &tw_general_conv, &tw_general_pool);
-    return try_method(device, general, problem, kernel, out_error);
+    tw_code code = TW_UNSUPPORTED;
+    for (const tw_method *const *next = methods_for(problem); *next && code == TW_UNSUPPORTED;
+         next++)
+        code = try_method(device, *next, problem, kernel, out_error);
+    return code;
 }
 
 /* ---- The entries ---- */

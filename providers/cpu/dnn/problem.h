@@ -14,7 +14,7 @@ typedef enum tw_dnn_op {
     TW_DNN_MEAN_POOL_GRADIENT,
 } tw_dnn_op;
 
-#define TW_DNN_MAX_OPERANDS 3
+#define TW_DNN_MAX_OPERANDS 4
 
 /* x, w and y are the positions of the forward op's data, weights and result among the operands;
  * in a gradient op, a tensor's gradient may stand in for it. Pooling has no w. A matmul is y = x w,
@@ -58,6 +58,10 @@ typedef struct tw_method {
 extern const tw_method tw_onednn_matmul, tw_onednn_conv, tw_onednn_pool;
 /* These take every problem that is not empty. */
 extern const tw_method tw_general_matmul, tw_general_conv, tw_general_pool;
+
+/* In the order in which they are tried. Each list ends with NULL. */
+extern const tw_method *const tw_conv_methods[], *const tw_pool_methods[];
+bool tw_window_operand_is_supported(const tw_layout *layout, tw_message *out_reason);
 
 /* Adds an aligned part to a scratch area of *total bytes, and returns where it starts. */
 static inline size_t tw_scratch_reserve(size_t *total, size_t bytes)

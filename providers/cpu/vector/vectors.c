@@ -1,4 +1,4 @@
-/* Gathers the loops into the table that the build names in TW_CPU_VECTORS. */
+/* Gathers the loops into the table of the instruction set that is being compiled for. */
 #include "vector/vectors.h"
 
 #include <math.h>
@@ -18,7 +18,7 @@
 #include "vector/row_norm.inc"
 #include "vector/softmax.inc"
 
-const tw_cpu_vectors TW_CPU_VECTORS = {
+const tw_cpu_vectors TW_CPU_FOR_THIS_ISA(tw_cpu_vectors) = {
     .operations = real_operations,
     .to_f32 = {[TW_BOOL] = bool_to_f32,
                [TW_F16] = f16_to_f32,

@@ -3,8 +3,9 @@
 #ifndef TW_CPU_VECTOR_VECTORS_H
 #define TW_CPU_VECTOR_VECTORS_H
 
-#include "device.h"
+#include "isa.h"
 #include "spans/span.h"
+#include "vector/strip.h"
 
 /* The size of tables by type. */
 #define TW_CPU_DTYPES (TW_BF16 + 1)
@@ -44,16 +45,6 @@ typedef struct tw_cpu_squares {
 } tw_cpu_squares;
 
 typedef void tw_cpu_optimizer(const tw_cpu_step *step, const tw_cpu_update *update);
-
-/* Consecutive elements of a norm's operands, which are either all of one channel or each of
- * the next. The arrays by channel, here and in the calls, start at the first element's. */
-typedef struct tw_cpu_strip {
-    int64_t count;
-    bool interleaved;
-    const float *x;
-    const float *dy; /* NULL in the forward pass */
-    const float *centers;
-} tw_cpu_strip;
 
 /* One row of a layer or RMS norm, whose normalized elements are (x - mean) * factor. */
 typedef struct tw_cpu_norm_row {
@@ -109,20 +100,11 @@ typedef struct tw_cpu_vectors {
     tw_cpu_optimizer *lamb_weights;
 } tw_cpu_vectors;
 
-extern const tw_cpu_vectors tw_cpu_vectors_baseline, tw_cpu_vectors_avx2, tw_cpu_vectors_avx512;
+TW_CPU_DECLARE_TABLES(tw_cpu_vectors, tw_cpu_vectors);
 
 static inline const tw_cpu_vectors *tw_cpu_vectors_of(const tw_device *device)
 {
-    switch (device->isa) {
-#ifdef __x86_64__
-    case TW_CPU_AVX512:
-        return &tw_cpu_vectors_avx512;
-    case TW_CPU_AVX2:
-        return &tw_cpu_vectors_avx2;
-#endif
-    default:
-        return &tw_cpu_vectors_baseline;
-    }
+    return TW_CPU_TABLE_OF(device, tw_cpu_vectors);
 }
 
 #endif

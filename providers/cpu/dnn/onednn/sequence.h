@@ -39,7 +39,7 @@ typedef struct tw_binding {
     tw_format format; /* of an operand */
 } tw_binding;
 
-#define TW_MAX_BINDINGS 3
+#define TW_MAX_BINDINGS 4
 
 /* The arguments of a primitive; those not needed are zeroed. */
 typedef struct tw_bindings {

@@ -11,12 +11,22 @@
 typedef const_dnnl_memory_desc_t tw_format;
 typedef dnnl_memory_desc_t tw_own_format;
 
+static inline dnnl_status_t tw_onednn_append_sum(dnnl_post_ops_t steps)
+{
+    return dnnl_post_ops_append_sum(steps, 1, 0, dnnl_data_type_undef);
+}
+
 #else
 
 #include <stdlib.h>
 
 typedef const dnnl_memory_desc_t *tw_format;
 typedef dnnl_memory_desc_t *tw_own_format;
+
+static inline dnnl_status_t tw_onednn_append_sum(dnnl_post_ops_t steps)
+{
+    return dnnl_post_ops_append_sum(steps, 1);
+}
 
 static inline dnnl_status_t tw_onednn_box(dnnl_status_t status, tw_format format,
                                           tw_own_format *out_format)

@@ -1,0 +1,1 @@
+target_sources(tw_provider_cpu PRIVATE kernel.c relu.c)

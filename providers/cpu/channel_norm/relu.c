@@ -1,0 +1,11 @@
+#include "kernels.h"
+
+static bool declines(tw_device *device, const tw_node_view *node, tw_message *out_reason)
+{
+    (void)device;
+    return tw_cpu_decline(out_reason, "%s is decomposed", node->op);
+}
+
+const tw_kernel_def tw_cpu_batch_norm_relu = TW_CPU_KERNEL(TW_OP_BATCH_NORM_RELU, declines, NULL);
+const tw_kernel_def tw_cpu_batch_norm_relu_gradient =
+    TW_CPU_KERNEL(TW_OP_BATCH_NORM_RELU_GRADIENT, declines, NULL);

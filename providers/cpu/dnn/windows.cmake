@@ -1,0 +1,6 @@
+# The sources of convolution and pooling.
+target_sources(tw_provider_cpu PRIVATE
+    window_methods.c general/conv.c general/geometry.c general/pool.c)
+if(OneDNN_FOUND)
+    target_sources(tw_provider_cpu PRIVATE onednn/conv.c onednn/pool.c onednn/window.c)
+endif()

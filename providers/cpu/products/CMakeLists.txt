@@ -1,0 +1,1 @@
+tw_add_cpu_isa_source(products.c)
