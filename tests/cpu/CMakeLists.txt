@@ -7,10 +7,12 @@ endfunction()
 find_package(OpenMP REQUIRED COMPONENTS C)
 tw_add_cpu_suite(dnn_matmul direct.c)
 target_link_libraries(test_dnn_matmul PRIVATE OpenMP::OpenMP_C)
+tw_add_cpu_suite(dnn_fused_matmul sweep.c)
+target_link_libraries(test_dnn_fused_matmul PRIVATE OpenMP::OpenMP_C)
 tw_add_cpu_suite(dnn_windows direct.c windows.c)
 
 # Again with oneDNN's oldest code, and with fewer threads than the device was opened with.
-foreach(suite dnn_matmul dnn_windows)
+foreach(suite dnn_matmul dnn_fused_matmul dnn_windows)
     add_test(NAME ${suite}_restricted COMMAND test_${suite})
     set_tests_properties(${suite}_restricted PROPERTIES
         ENVIRONMENT "ONEDNN_MAX_CPU_ISA=SSE41;OMP_THREAD_LIMIT=2")

@@ -7,7 +7,7 @@ if(TW_USE_ONEDNN)
 endif()
 
 target_sources(tw_provider_cpu PRIVATE
-    dnn.c fused_matmul.c kernel.c problem.c stage.c strides.c general/gemm.c general/matmul.c)
+    dnn.c kernel.c problem.c stage.c strides.c thin_matmul.c general/gemm.c general/matmul.c)
 include(windows.cmake)
 target_link_libraries(tw_provider_cpu PRIVATE OpenBLAS::OpenBLAS)
 

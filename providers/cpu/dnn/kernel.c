@@ -32,13 +32,32 @@ static bool supports(tw_device *device, const tw_node_view *node, tw_message *ou
 
     for (int i = 0; i <= problem.output; i++) {
         const tw_layout *layout = &problem.operands[i];
-        if (tw_count_from(layout, 0) == 0)
+        if (tw_count_from(layout, 0) == 0 || i == problem.addend)
             continue;
         if (problem.op == TW_DNN_MATMUL ? !supports_matmul_operand(layout, out_reason)
                                         : !tw_window_operand_is_supported(layout, out_reason))
             return false;
     }
     return true;
+}
+
+/* oneDNN's own ReLU would turn a NaN into 0, and so hide it from the update's gate. */
+static bool supports_fused(tw_device *device, const tw_node_view *node, tw_message *out_reason)
+{
+    const tw_fused_matmul_attributes *attributes = node->attributes;
+    if ((unsigned)attributes->activation > TW_ACTIVATION_RELU)
+        return tw_cpu_decline(out_reason, "activation %d is unknown", (int)attributes->activation);
+    tw_problem problem = tw_problem_of(device, node);
+    if (tw_problem_is_empty(&problem))
+        return tw_cpu_decline(out_reason, "an operand is empty");
+    if (problem.rectifies && !tw_matmul_is_thin(&problem))
+        return tw_cpu_decline(out_reason, "only thin f32 products take an activation");
+    if (problem.addend >= 0) {
+        tw_matrix addend = tw_matrix_of(&problem.operands[problem.addend]);
+        if (addend.row_stride < 0 || addend.column_stride < 0)
+            return tw_cpu_decline(out_reason, "the addend has a negative stride");
+    }
+    return supports(device, node, out_reason);
 }
 
 /* ---- Choosing a method ---- */
@@ -48,6 +67,7 @@ typedef struct dnn_kernel {
     const tw_method *method;
     void *state;
     tw_stage stages[TW_DNN_MAX_OPERANDS];
+    tw_stage start;       /* from the addend to the output, if the method accumulates */
     size_t scratch_bytes; /* the method's part comes first */
 } dnn_kernel;
 
@@ -62,18 +82,34 @@ static tw_code fill_with_zeros(const tw_problem *problem, void *state, void *con
 
 static const tw_method zeros = {.needs_dense = true, .takes_halves = true, .run = fill_with_zeros};
 
+static void widen(tw_layout *layout)
+{
+    if (layout->dtype == TW_F16 || layout->dtype == TW_BF16) {
+        *layout = tw_as_packed(layout);
+        layout->dtype = TW_F32;
+    }
+}
+
+static void arrange(const tw_method *method, bool widens, tw_problem *problem)
+{
+    for (int i = 0; i <= problem->output; i++) {
+        if (method->needs_dense)
+            problem->operands[i] = tw_as_dense(&problem->operands[i]);
+        if (widens)
+            widen(&problem->operands[i]);
+    }
+    if (method->arrange)
+        method->arrange(problem);
+    /* An addend in f32 is rounded once, with the product. */
+    if (problem->accumulates && problem->operands[problem->addend].dtype == TW_F32)
+        widen(&problem->operands[problem->output]);
+}
+
 static tw_code offer(const tw_device *device, const tw_method *method, const tw_problem *problem,
-                     tw_dtype dtype, dnn_kernel *kernel, tw_message *out_error)
+                     bool widens, dnn_kernel *kernel, tw_message *out_error)
 {
     *kernel = (dnn_kernel){.problem = *problem, .method = method};
-    for (int i = 0; i <= problem->output; i++) {
-        tw_layout *layout = &kernel->problem.operands[i];
-        if (method->needs_dense)
-            *layout = tw_as_dense(layout);
-        else if (layout->dtype != dtype)
-            *layout = tw_as_packed(layout);
-        layout->dtype = dtype;
-    }
+    arrange(method, widens, &kernel->problem);
     if (!method->prepare)
         return TW_OK;
 
@@ -90,13 +126,14 @@ static tw_code try_method(const tw_device *device, const tw_method *method,
     bool is_half = dtype == TW_F16 || dtype == TW_BF16;
     tw_code code = TW_UNSUPPORTED;
     if (!is_half || method->takes_halves)
-        code = offer(device, method, problem, dtype, kernel, out_error);
+        code = offer(device, method, problem, false, kernel, out_error);
     if (is_half && code == TW_UNSUPPORTED)
-        code = offer(device, method, problem, TW_F32, kernel, out_error);
+        code = offer(device, method, problem, true, kernel, out_error);
     return code;
 }
 
 static const tw_method *const matmul_methods[] = {
+    &tw_thin_matmul,
 #if TW_HAS_ONEDNN
     &tw_onednn_matmul,
 #endif
@@ -149,6 +186,32 @@ static void release(tw_kernel *handle)
     free(kernel);
 }
 
+static tw_stage plan_start(const tw_device *device, const tw_layout *addend, const tw_layout *y)
+{
+    tw_cpu_order order = tw_stored_order(y);
+    const tw_cpu_vectors *vectors = tw_cpu_vectors_of(device);
+    int64_t tiles = tw_cpu_pieces(tw_cpu_count(y), TW_CPU_TILE);
+    return (tw_stage){
+        .is_copied = true,
+        .source = tw_cpu_port_for_input(vectors, addend, &order, y->dtype),
+        .target = tw_cpu_port_for_output(vectors, y, &order, y->dtype),
+        .work = tw_cpu_work_plan(device->threads, tiles, 2 * TW_CPU_TILE),
+    };
+}
+
+static void plan_stages(const tw_device *device, const tw_problem *given, dnn_kernel *kernel)
+{
+    const tw_problem *arranged = &kernel->problem;
+    for (int i = 0; i <= given->output; i++) {
+        if (i == given->addend && arranged->accumulates)
+            kernel->start =
+                plan_start(device, &given->operands[i], &arranged->operands[given->output]);
+        else
+            kernel->stages[i] = tw_stage_plan(device, &given->operands[i], &arranged->operands[i],
+                                              i == given->output, &kernel->scratch_bytes);
+    }
+}
+
 static tw_code prepare(tw_device *device, const tw_node_view *node, tw_kernel **out_kernel,
                        size_t *out_scratch_bytes, tw_message *out_error)
 {
@@ -166,10 +229,7 @@ static tw_code prepare(tw_device *device, const tw_node_view *node, tw_kernel **
         return code;
     }
 
-    for (int i = 0; i <= problem.output; i++)
-        kernel->stages[i] =
-            tw_stage_plan(device, &problem.operands[i], &kernel->problem.operands[i],
-                          i == problem.output, &kernel->scratch_bytes);
+    plan_stages(device, &problem, kernel);
     *out_kernel = (tw_kernel *)kernel;
     *out_scratch_bytes = kernel->scratch_bytes;
     return TW_OK;
@@ -187,6 +247,8 @@ static tw_code launch(tw_kernel *handle, void *const *operands, void *scratch, t
         staged[i] = tw_stage_address(&kernel->stages[i], operands[i], scratch);
     for (int i = 0; i < output; i++)
         tw_stage_move(&kernel->stages[i], operands[i], staged[i]);
+    if (problem->accumulates && operands[problem->addend] != staged[output])
+        tw_stage_move(&kernel->start, operands[problem->addend], staged[output]);
 
     openmp_settings host = exchange_settings((openmp_settings){.threads = problem->threads});
     tw_code code = kernel->method->run(problem, kernel->state, staged, scratch, out_error);
@@ -202,6 +264,9 @@ static tw_code launch(tw_kernel *handle, void *const *operands, void *scratch, t
     }
 
 const tw_kernel_def tw_cpu_matmul = DEFINITION(TW_OP_MATMUL);
+const tw_kernel_def tw_cpu_fused_matmul = {
+    sizeof(tw_kernel_def), TW_OP_FUSED_MATMUL, supports_fused, prepare, launch, release,
+};
 const tw_kernel_def tw_cpu_conv = DEFINITION(TW_OP_CONV);
 const tw_kernel_def tw_cpu_conv_input_gradient = DEFINITION(TW_OP_CONV_INPUT_GRADIENT);
 const tw_kernel_def tw_cpu_conv_weight_gradient = DEFINITION(TW_OP_CONV_WEIGHT_GRADIENT);

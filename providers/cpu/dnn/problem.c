@@ -35,6 +35,14 @@ static void transpose(tw_layout *layout)
     layout->strides[columns] = original.strides[rows];
 }
 
+static void read_epilogue(tw_problem *problem, const tw_node_view *node)
+{
+    const tw_fused_matmul_attributes *attributes = node->attributes;
+    problem->rectifies = attributes->activation == TW_ACTIVATION_RELU;
+    if (problem->output > problem->y)
+        problem->addend = problem->y++;
+}
+
 /* Each reader returns the work that one element of y takes. */
 
 static double read_matmul(tw_problem *problem)
@@ -82,8 +90,9 @@ static int available_threads(const tw_device *device)
 
 tw_problem tw_problem_of(const tw_device *device, const tw_node_view *node)
 {
+    bool is_fused = strcmp(node->op, TW_OP_FUSED_MATMUL) == 0;
     tw_dnn_op op = TW_DNN_MATMUL;
-    while (op < TW_DNN_MEAN_POOL_GRADIENT && strcmp(roles[op].name, node->op) != 0)
+    while (!is_fused && op < TW_DNN_MEAN_POOL_GRADIENT && strcmp(roles[op].name, node->op) != 0)
         op++;
     tw_problem problem = {
         .op = op,
@@ -91,7 +100,10 @@ tw_problem tw_problem_of(const tw_device *device, const tw_node_view *node)
         .x = roles[op].x,
         .w = roles[op].w,
         .y = roles[op].y,
+        .addend = -1,
     };
+    if (is_fused)
+        read_epilogue(&problem, node);
     memcpy(problem.operands, node->inputs, node->input_count * sizeof(tw_layout));
     problem.operands[problem.output] = node->outputs[0];
 

@@ -25,6 +25,7 @@ static void multiply_band(const tw_problem *problem, void *const *operands, int6
     const tw_layout *y = &problem->operands[problem->y];
     tw_gemm gemm = {
         .dtype = y->dtype,
+        .accumulates = problem->accumulates,
         .a = tw_matrix_of(x),
         .b = tw_matrix_of(w),
         .c_row_stride = tw_matrix_of(y).row_stride,
@@ -58,4 +59,9 @@ static tw_code run(const tw_problem *problem, void *state, void *const *operands
     return TW_OK;
 }
 
-const tw_method tw_general_matmul = {.run = run};
+static void arrange(tw_problem *problem)
+{
+    problem->accumulates = problem->addend >= 0;
+}
+
+const tw_method tw_general_matmul = {.arrange = arrange, .run = run};

@@ -1,4 +1,5 @@
-/* Matmul through oneDNN, on the operands where they lie. */
+/* Matmul through oneDNN, on the operands where they lie. An addend is its bias or its sum post-op.
+ */
 #include "dnn/onednn/sequence.h"
 #include "dnn/strides.h"
 #include "parallel.h"
@@ -29,6 +30,35 @@ static tw_layout describe(const tw_layout *operand, const tw_layout *result)
     return described;
 }
 
+/* The caller destroys the result, even after a failure. */
+static dnnl_status_t create_attributes(const tw_dnn *dnn, const tw_problem *problem,
+                                       dnnl_primitive_attr_t *out_attributes)
+{
+    dnnl_status_t status = dnnl_primitive_attr_clone(out_attributes, dnn->attributes);
+    if (status != dnnl_success || !problem->accumulates)
+        return status;
+    dnnl_post_ops_t steps = NULL;
+    status = dnnl_post_ops_create(&steps);
+    if (status != dnnl_success)
+        return status;
+    status = tw_onednn_append_sum(steps);
+    if (status == dnnl_success)
+        status = dnnl_primitive_attr_set_post_ops(*out_attributes, steps);
+    dnnl_post_ops_destroy(steps);
+    return status;
+}
+
+/* NULL if there is none. */
+static tw_format bias_format(tw_sequence *sequence, const tw_problem *problem)
+{
+    if (problem->addend < 0 || problem->accumulates)
+        return NULL;
+    tw_layout bias = problem->operands[problem->addend];
+    bias.dims[0] = 1;
+    bias = tw_as_dense(&bias);
+    return tw_sequence_format(sequence, &bias);
+}
+
 static dnnl_status_t build(tw_sequence *sequence, const tw_dnn *dnn, const tw_problem *problem)
 {
     const tw_layout *result = &problem->operands[problem->y];
@@ -40,20 +70,33 @@ static dnnl_status_t build(tw_sequence *sequence, const tw_dnn *dnn, const tw_pr
             return dnnl_unimplemented;
 
     tw_format x = tw_sequence_format(sequence, &a), w = tw_sequence_format(sequence, &b);
-    tw_format y = tw_sequence_format(sequence, &c);
+    tw_format y = tw_sequence_format(sequence, &c), bias = bias_format(sequence, problem);
+    dnnl_primitive_attr_t attributes = NULL;
     dnnl_primitive_desc_t matmul = NULL;
     dnnl_status_t status = tw_sequence_status(sequence);
     if (status == dnnl_success)
-        status =
-            dnnl_matmul_primitive_desc_create(&matmul, dnn->engine, x, w, NULL, y, dnn->attributes);
+        status = create_attributes(dnn, problem, &attributes);
+    if (status == dnnl_success)
+        status = dnnl_matmul_primitive_desc_create(&matmul, dnn->engine, x, w, bias, y, attributes);
+    if (attributes)
+        dnnl_primitive_attr_destroy(attributes);
     if (status != dnnl_success)
         return status;
     tw_bindings bindings = {{
         {DNNL_ARG_SRC, problem->x, x},
         {DNNL_ARG_WEIGHTS, problem->w, w},
         {DNNL_ARG_DST, problem->y, y},
+        {bias ? DNNL_ARG_BIAS : 0, problem->addend, bias},
     }};
     return tw_sequence_add(sequence, matmul, bindings);
+}
+
+static void arrange(tw_problem *problem)
+{
+    if (problem->addend < 0)
+        return;
+    tw_matrix addend = tw_matrix_of(&problem->operands[problem->addend]);
+    problem->accumulates = addend.row_stride != 0 || addend.column_stride != 1;
 }
 
 static tw_code prepare(const tw_device *device, const tw_problem *problem, void **out_state,
@@ -65,6 +108,7 @@ static tw_code prepare(const tw_device *device, const tw_problem *problem, void 
 
 const tw_method tw_onednn_matmul = {
     .takes_halves = true,
+    .arrange = arrange,
     .prepare = prepare,
     .run = tw_sequence_run,
     .release = tw_sequence_release,
