@@ -1,7 +1,10 @@
 /* From a graph to a schedule. Like the graph's builders, this remembers running out of memory and
  * checks once at the end. */
+#include <string.h>
+
 #include "core/device/variable.h"
 #include "core/graph/view.h"
+#include "core/plan/orders.h"
 #include "core/plan/schedule.h"
 #include "ops/registry.h"
 
@@ -16,6 +19,7 @@ typedef struct builder {
     const tw_devices *devices;
     location *locations; /* by value id; a leaf's is made on first use */
     location *copies;    /* by value id: a dense copy, if a view has needed one */
+    bool *is_row_major;  /* by value id: whether its readers want it so */
     tw_site site;        /* of the launches being added */
     bool out_of_memory;
     tw_buffer placeholder; /* stands in for buffers that could not be allocated */
@@ -42,14 +46,15 @@ static tw_buffer *add_buffer(builder *state, tw_buffer description)
     return buffer;
 }
 
-static location add_temporary(builder *state, tw_dtype dtype, tw_shape shape)
+/* layout has no gaps. */
+static location add_temporary(builder *state, tw_layout layout)
 {
     tw_buffer description = {
         .kind = TW_BUFFER_TEMPORARY,
         .device = state->site.device,
-        .bytes = tw_shape_bytes(shape, dtype),
+        .bytes = tw_shape_bytes(tw_layout_shape(&layout), layout.dtype),
     };
-    return (location){add_buffer(state, description), {.layout = tw_layout_dense(dtype, shape)}};
+    return (location){add_buffer(state, description), {.layout = layout}};
 }
 
 static location *locate(builder *state, const tw_value *value)
@@ -145,13 +150,18 @@ static void add_copy(builder *state, location target, location source)
     add_launch(state, &copy_node, (location[]){bring(state, source), target});
 }
 
-/* A dense copy on the current device. */
+/* A copy on the current device. */
+static location copy_as(builder *state, location source, tw_layout layout)
+{
+    location copy = add_temporary(state, layout);
+    add_copy(state, copy, source);
+    return copy;
+}
+
 static location copy_of(builder *state, location source)
 {
     const tw_layout *layout = &source.region.layout;
-    location copy = add_temporary(state, layout->dtype, tw_layout_shape(layout));
-    add_copy(state, copy, source);
-    return copy;
+    return copy_as(state, source, tw_layout_dense(layout->dtype, tw_layout_shape(layout)));
 }
 
 /* Makes the device where a value is the current one, or the first for an unused leaf. */
@@ -181,56 +191,111 @@ static void lay_out_view(builder *state, const tw_node *node)
     }
 }
 
-static void lay_out_assembly(builder *state, const tw_node *node)
+static const tw_target *current_target(const builder *state)
 {
-    const tw_value *value = node->outputs[0];
-    location output = add_temporary(state, value->dtype, value->shape);
-    for (size_t i = 0; i < node->input_count; i++)
-        add_copy(state, (location){output.buffer, tw_assembly_region(node, i)},
-                 *locate(state, node->inputs[i]));
-    state->locations[value->id] = output;
+    return state->devices->targets.items[state->site.device];
 }
 
+/* An assembly becomes copies, which take all strides. */
 static bool is_taken(const builder *state, const tw_node *node, const tw_layout *layouts)
 {
     tw_node_view view = tw_node_describe(node, layouts);
     tw_message reason;
-    return tw_target_find_kernel(state->devices->targets.items[state->site.device], &view, &reason);
+    return node->op->level == TW_ASSEMBLY ||
+           tw_target_find_kernel(current_target(state), &view, &reason);
 }
 
-/* Starts from dense operands, which the kernel is known to take, and keeps the strides of each
- * input for which it still does. */
-static void choose_strides(builder *state, const tw_node *node, location *operands)
+/* Tries other strides for one operand, and keeps them if the kernel takes them. */
+static bool try_layout(const builder *state, const tw_node *node, tw_layout *layouts,
+                       size_t operand, tw_layout layout)
 {
-    tw_layout *layouts = tw_node_dense_layouts(node, &state->schedule->arena);
-    if (!layouts) {
-        state->out_of_memory = true;
+    tw_layout previous = layouts[operand];
+    if (memcmp(previous.strides, layout.strides, sizeof layout.strides) == 0)
+        return true;
+    layouts[operand] = layout;
+    if (is_taken(state, node, layouts))
+        return true;
+    layouts[operand] = previous;
+    return false;
+}
+
+static void make_dense(const tw_node *node, tw_layout *layouts)
+{
+    for (size_t i = 0; i < node->input_count; i++)
+        layouts[i] = tw_value_dense_layout(node->inputs[i]);
+    for (size_t i = 0; i < node->output_count; i++)
+        layouts[node->input_count + i] = tw_value_dense_layout(node->outputs[i]);
+}
+
+/* Layouts without gaps, of the inputs and then the outputs, that the kernel takes. It is known to
+ * take dense ones. NULL when memory runs out. */
+static tw_layout *choose_orders(builder *state, const tw_node *node)
+{
+    size_t count = node->input_count + node->output_count;
+    tw_layout *layouts = allocate(state, count, sizeof *layouts);
+    tw_layout *given = allocate(state, node->input_count, sizeof *given);
+    if (state->out_of_memory)
+        return NULL;
+    for (size_t i = 0; i < node->input_count; i++)
+        given[i] = locate(state, node->inputs[i])->region.layout;
+
+    make_dense(node, layouts);
+    if (state->schedule->keeps_row_major ||
+        !tw_propose_layouts(node, current_target(state), given, layouts))
+        return layouts;
+    if (!is_taken(state, node, layouts)) {
+        make_dense(node, layouts);
+        return layouts;
+    }
+    for (size_t i = 0; i < node->output_count; i++) {
+        const tw_value *output = node->outputs[i];
+        if (state->is_row_major[output->id])
+            try_layout(state, node, layouts, node->input_count + i, tw_value_dense_layout(output));
+    }
+    return layouts;
+}
+
+static void lay_out_assembly(builder *state, const tw_node *node)
+{
+    const tw_layout *layouts = choose_orders(state, node);
+    if (!layouts)
         return;
-    }
+    location output = add_temporary(state, layouts[node->input_count]);
     for (size_t i = 0; i < node->input_count; i++) {
-        if (tw_layout_is_dense(&operands[i].region.layout))
+        if (tw_layout_count(&layouts[i]) == 0)
             continue;
-        layouts[i] = operands[i].region.layout;
-        if (!is_taken(state, node, layouts)) {
-            operands[i] = copy_of(state, operands[i]);
-            layouts[i] = operands[i].region.layout;
-        }
+        tw_region part = node->op->destination(node, i, &output.region.layout);
+        tw_layout_normalize(&part.layout);
+        add_copy(state, (location){output.buffer, part}, *locate(state, node->inputs[i]));
     }
+    state->locations[node->outputs[0]->id] = output;
+}
+
+/* An input stays where it is if the kernel takes its strides. Failing that, the cheapest copy is
+ * one that keeps its order. */
+static location fit_input(builder *state, const tw_node *node, tw_layout *layouts, size_t input)
+{
+    location where = bring(state, *locate(state, node->inputs[input]));
+    if (try_layout(state, node, layouts, input, where.region.layout))
+        return where;
+    if (!state->schedule->keeps_row_major)
+        try_layout(state, node, layouts, input, tw_layout_packed(&where.region.layout));
+    return copy_as(state, where, layouts[input]);
 }
 
 static void lay_out_kernel(builder *state, const tw_node *node)
 {
     location *operands = allocate(state, node->input_count + node->output_count, sizeof *operands);
-    if (!operands)
+    tw_layout *layouts = choose_orders(state, node);
+    if (!operands || !layouts)
         return;
     for (size_t i = 0; i < node->input_count; i++)
-        operands[i] = bring(state, *locate(state, node->inputs[i]));
-    choose_strides(state, node, operands);
+        operands[i] = fit_input(state, node, layouts, i);
 
     for (size_t i = 0; i < node->output_count; i++) {
-        const tw_value *output = node->outputs[i];
-        operands[node->input_count + i] = add_temporary(state, output->dtype, output->shape);
-        state->locations[output->id] = operands[node->input_count + i];
+        size_t operand = node->input_count + i;
+        operands[operand] = add_temporary(state, layouts[operand]);
+        state->locations[node->outputs[i]->id] = operands[operand];
     }
     add_launch(state, node, operands);
 }
@@ -303,6 +368,9 @@ tw_status tw_schedule_build(tw_schedule *schedule, const tw_graph *graph, const 
     builder state = {.schedule = schedule, .devices = devices};
     state.locations = allocate(&state, graph->values.count, sizeof *state.locations);
     state.copies = allocate(&state, graph->values.count, sizeof *state.copies);
+    state.is_row_major = allocate(&state, graph->values.count, sizeof *state.is_row_major);
+    if (state.is_row_major)
+        tw_mark_row_major_values(graph, state.is_row_major);
     schedule->fetch_count = graph->results.count + graph->checks.count;
     schedule->fetches = allocate(&state, schedule->fetch_count, sizeof *schedule->fetches);
 

@@ -59,8 +59,9 @@ typedef struct tw_schedule {
     size_t fetch_count;
 } tw_schedule;
 
-/* Lays out a partitioned graph. Each kernel gets the strides that views have left, or dense copies
- * if it declines those. Variables that have no device yet go where they are first used. */
+/* Lays out a partitioned graph. Each kernel gets the strides that views have left, or copies if it
+ * declines those, and outputs in the order that orders.h proposes. Variables that have no device
+ * yet go where they are first used. */
 TW_MUST_USE tw_status tw_schedule_build(tw_schedule *schedule, const tw_graph *graph,
                                         const tw_devices *devices);
 
