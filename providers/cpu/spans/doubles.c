@@ -7,7 +7,10 @@ typedef double real;
 
 #define ELEMENTARY(function, accuracy) TW_CPU_UNARY(function##_span, real, real, function(a))
 
+TW_CPU_UNARY(erf_span, real, real, erf(a))
 TW_CPU_UNARY(log1p_span, real, real, log1p(a))
+TW_CPU_UNARY(sigmoid_span, real, real, 1 / (1 + exp(-a)))
+TW_CPU_UNARY(tanh_span, real, real, tanh(a))
 TW_CPU_BINARY(power, real, real, pow(a, b))
 
 #include "spans/reals.inc"

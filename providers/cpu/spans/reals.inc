@@ -1,5 +1,6 @@
 /* The opcodes on floats, for either precision. The including file defines the type real, the spans
- * power and log1p_span, and ELEMENTARY(function, accuracy), which makes the span function_span. */
+ * power, erf_span, log1p_span, sigmoid_span and tanh_span, and ELEMENTARY(function, accuracy),
+ * which makes the span function_span. */
 #include <tgmath.h>
 
 TW_CPU_UNARY(negate, real, real, -a)
@@ -15,14 +16,12 @@ TW_CPU_UNARY(square_root, real, real, sqrt(a))
 ELEMENTARY(exp, u10)
 ELEMENTARY(expm1, u10)
 ELEMENTARY(log, u10)
-ELEMENTARY(erf, u10)
 ELEMENTARY(sin, u10)
 ELEMENTARY(cos, u10)
 ELEMENTARY(tan, u10)
 ELEMENTARY(asin, u10)
 ELEMENTARY(acos, u10)
 ELEMENTARY(atan, u10)
-ELEMENTARY(tanh, u35)
 ELEMENTARY(atanh, u10)
 
 /* SLEEF's versions of these overflow early. */
@@ -30,16 +29,6 @@ TW_CPU_UNARY(sinh_span, real, real, sinh(a))
 TW_CPU_UNARY(cosh_span, real, real, cosh(a))
 TW_CPU_UNARY(asinh_span, real, real, asinh(a))
 TW_CPU_UNARY(acosh_span, real, real, acosh(a))
-
-TW_CPU_UNARY(reciprocal_of_successor, real, real, 1 / (1 + a))
-
-static void sigmoid(void *out, const void *const *args, int64_t count)
-{
-    const void *so_far = out;
-    negate(out, args, count);
-    exp_span(out, &so_far, count);
-    reciprocal_of_successor(out, &so_far, count);
-}
 
 TW_CPU_BINARY(add, real, real, a + b)
 TW_CPU_BINARY(subtract, real, real, a - b)
@@ -66,7 +55,7 @@ static tw_cpu_span *const real_operations[TW_CPU_OPCODES] = {
     [TW_EW_EXPM1] = expm1_span,
     [TW_EW_LOG] = log_span,
     [TW_EW_LOG1P] = log1p_span,
-    [TW_EW_SIGMOID] = sigmoid,
+    [TW_EW_SIGMOID] = sigmoid_span,
     [TW_EW_ERF] = erf_span,
     [TW_EW_SIN] = sin_span,
     [TW_EW_COS] = cos_span,

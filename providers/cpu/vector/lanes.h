@@ -1,11 +1,15 @@
-/* The vector type of the instruction set being compiled for, in which SLEEF is called. Loops that
- * call nothing are plain C, and left to the compiler. */
+/* The vector type of the instruction set being compiled for. Loops that the compiler vectorizes
+ * well are plain C instead. */
 #ifndef TW_CPU_VECTOR_LANES_H
 #define TW_CPU_VECTOR_LANES_H
 
 #include <sleef.h>
 #include <stdint.h>
 #include <string.h>
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
 
 #if defined(__AVX512F__)
 #define LANES 16
@@ -23,30 +27,48 @@ typedef float lanes __attribute__((vector_size(LANES * sizeof(float))));
 /* Marks a loop that is written once and specialized by its callers' constant arguments. */
 #define SPECIALIZED static inline __attribute__((always_inline))
 
-/* Where fewer than LANES elements are left, they go through a padded vector, so that the end of an
- * array is computed by the same instructions as the rest. */
+#if LANES == 8
+static inline __m256i avx2_mask_of_first(int64_t count)
+{
+    __m256i positions = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32((int)count), positions);
+}
+#endif
+
+/* Where fewer than LANES elements are left, they go through a vector that is padded with zeros, so
+ * that the end of an array is computed by the same instructions as the rest. */
 static inline lanes load_lanes(const float *source, int64_t left)
 {
-    lanes vector = {0};
-    if (left >= LANES) {
+    if (__builtin_expect(left >= LANES, 1)) {
+        lanes vector;
         memcpy(&vector, source, sizeof vector);
         return vector;
     }
-    float padded[LANES] = {0};
-    memcpy(padded, source, left * sizeof(float));
-    memcpy(&vector, padded, sizeof vector);
-    return vector;
+#if defined(__AVX512F__)
+    return _mm512_maskz_loadu_ps((__mmask16)((1U << left) - 1), source);
+#elif defined(__AVX2__)
+    return _mm256_maskload_ps(source, avx2_mask_of_first(left));
+#else
+    return (lanes){left > 0 ? source[0] : 0, left > 1 ? source[1] : 0, left > 2 ? source[2] : 0, 0};
+#endif
 }
 
 static inline void store_lanes(float *target, int64_t left, lanes vector)
 {
-    if (left >= LANES) {
+    if (__builtin_expect(left >= LANES, 1)) {
         memcpy(target, &vector, sizeof vector);
         return;
     }
-    float padded[LANES];
-    memcpy(padded, &vector, sizeof vector);
-    memcpy(target, padded, left * sizeof(float));
+#if defined(__AVX512F__)
+    _mm512_mask_storeu_ps(target, (__mmask16)((1U << left) - 1), vector);
+#elif defined(__AVX2__)
+    _mm256_maskstore_ps(target, avx2_mask_of_first(left), vector);
+#else
+    for (int lane = 0; lane < LANES - 1; lane++) {
+        if (lane < left)
+            target[lane] = vector[lane];
+    }
+#endif
 }
 
 #endif

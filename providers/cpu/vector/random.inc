@@ -7,45 +7,114 @@
 #define PHILOX_KEY_STEP_0 UINT32_C(0x9E3779B9)
 #define PHILOX_KEY_STEP_1 UINT32_C(0xBB67AE85)
 
-static inline float unit_interval(uint32_t word)
+/* One word of each of several blocks. A word lies in the low half of 64 bits, where a multiplication
+ * takes it from and leaves the low word of its product. The high half is ignored. */
+#define WORDS (LANES / 2)
+typedef uint64_t words __attribute__((vector_size(sizeof(lanes))));
+
+/* Each round waits for the last, so this many vectors of blocks go through them side by side. */
+#define BUNDLES 2
+#define DRAWS_AT_ONCE (BUNDLES * WORDS * TW_CPU_RANDOM_BLOCK)
+
+typedef struct bundle {
+    words word[TW_CPU_RANDOM_BLOCK];
+} bundle;
+
+static inline words multiply_words(words x, uint64_t multiplier)
 {
-    return (float)(int32_t)(word >> 8) * 0x1p-24F;
+#ifdef X86
+    return (words)X86(mul_epu32)((x86_integers)x, (x86_integers)((words){0} + multiplier));
+#else
+    return (x & UINT32_MAX) * multiplier;
+#endif
 }
 
-static void uniform_blocks(float *y, uint64_t key, uint64_t stream, int64_t first, int64_t count)
+static inline words high_words(words products)
 {
-    for (int64_t block = 0; block < count; block++) {
-        uint64_t counter = (uint64_t)(first + block);
-        uint32_t word0 = (uint32_t)counter, word1 = (uint32_t)(counter >> 32);
-        uint32_t word2 = (uint32_t)stream, word3 = (uint32_t)(stream >> 32);
+#ifdef X86
+    /* More execution units shuffle than shift. */
+    return (words)X86(shuffle_epi32)((x86_integers)products, _MM_SHUFFLE(3, 3, 1, 1));
+#else
+    return products >> 32;
+#endif
+}
+
+static inline bundle philox_round(bundle x, const words keys[2])
+{
+    words product0 = multiply_words(x.word[0], PHILOX_MULTIPLIER_0);
+    words product1 = multiply_words(x.word[2], PHILOX_MULTIPLIER_1);
+    return (bundle){{high_words(product1) ^ (x.word[1] ^ keys[0]), product1,
+                     high_words(product0) ^ (x.word[3] ^ keys[1]), product0}};
+}
+
+/* Even words take the first half of the blocks and odd words the second, so that store_bundle moves
+ * nothing further than 128 bits. */
+static inline bundle start_bundle(uint64_t first_block, uint64_t stream)
+{
+    words counters = {0}, zeros = {0};
+    for (int i = 0; i < WORDS; i++)
+        counters[i] = i / 2 + i % 2 * (WORDS / 2);
+    counters += first_block;
+    return (bundle){{counters, counters >> 32, zeros + stream, zeros + (stream >> 32)}};
+}
+
+static inline lanes unit_interval(words pairs)
+{
+    return __builtin_convertvector((lane_mask)((lane_bits)pairs >> 8), lanes) * 0x1p-24F;
+}
+
+static inline void store_bundle(float *y, bundle x)
+{
+    words fronts = (x.word[0] & UINT32_MAX) | x.word[1] << 32;
+    words backs = (x.word[2] & UINT32_MAX) | x.word[3] << 32;
+#ifdef X86
+    words even = (words)X86(unpacklo_epi64)((x86_integers)fronts, (x86_integers)backs);
+    words odd = (words)X86(unpackhi_epi64)((x86_integers)fronts, (x86_integers)backs);
+#else
+    words even = {fronts[0], backs[0]}, odd = {fronts[1], backs[1]};
+#endif
+    store_lanes(y, LANES, unit_interval(even));
+    store_lanes(y + LANES, LANES, unit_interval(odd));
+}
+
+typedef struct philox {
+    words keys[PHILOX_ROUNDS][2];
+    uint64_t stream;
+} philox;
+
+SPECIALIZED void draw_bundles(float *y, const philox *generator, int64_t position)
+{
+    bundle bundles[BUNDLES];
+#pragma GCC unroll 4
+    for (int i = 0; i < BUNDLES; i++)
+        bundles[i] = start_bundle(position / TW_CPU_RANDOM_BLOCK + i * WORDS, generator->stream);
 #pragma GCC unroll 10
-        for (uint32_t pass = 0; pass < PHILOX_ROUNDS; pass++) {
-            uint64_t product0 = word0 * PHILOX_MULTIPLIER_0;
-            uint64_t product1 = word2 * PHILOX_MULTIPLIER_1;
-            uint32_t key0 = (uint32_t)key + pass * PHILOX_KEY_STEP_0;
-            uint32_t key1 = (uint32_t)(key >> 32) + pass * PHILOX_KEY_STEP_1;
-            word0 = (uint32_t)(product1 >> 32) ^ word1 ^ key0;
-            word1 = (uint32_t)product1;
-            word2 = (uint32_t)(product0 >> 32) ^ word3 ^ key1;
-            word3 = (uint32_t)product0;
-        }
-        y[block * TW_CPU_RANDOM_BLOCK] = unit_interval(word0);
-        y[block * TW_CPU_RANDOM_BLOCK + 1] = unit_interval(word1);
-        y[block * TW_CPU_RANDOM_BLOCK + 2] = unit_interval(word2);
-        y[block * TW_CPU_RANDOM_BLOCK + 3] = unit_interval(word3);
+    for (int pass = 0; pass < PHILOX_ROUNDS; pass++) {
+#pragma GCC unroll 4
+        for (int i = 0; i < BUNDLES; i++)
+            bundles[i] = philox_round(bundles[i], generator->keys[pass]);
     }
+#pragma GCC unroll 4
+    for (int i = 0; i < BUNDLES; i++)
+        store_bundle(y + i * WORDS * TW_CPU_RANDOM_BLOCK, bundles[i]);
 }
 
 static void uniform(float *y, uint64_t key, uint64_t stream, int64_t position, int64_t count)
 {
-    int64_t first = position / TW_CPU_RANDOM_BLOCK;
-    int64_t whole = count / TW_CPU_RANDOM_BLOCK;
-    int64_t left = count % TW_CPU_RANDOM_BLOCK;
-    uniform_blocks(y, key, stream, first, whole);
-    if (left > 0) {
-        float last[TW_CPU_RANDOM_BLOCK];
-        uniform_blocks(last, key, stream, first + whole, 1);
-        memcpy(y + count - left, last, left * sizeof(float));
+    philox generator;
+    generator.stream = stream;
+    words key0 = (words){0} + key, key1 = key0 >> 32;
+    for (int pass = 0; pass < PHILOX_ROUNDS; pass++) {
+        generator.keys[pass][0] = key0 + pass * PHILOX_KEY_STEP_0;
+        generator.keys[pass][1] = key1 + pass * PHILOX_KEY_STEP_1;
+    }
+
+    for (int64_t done = 0; done < count; done += DRAWS_AT_ONCE) {
+        float last[DRAWS_AT_ONCE];
+        bool is_short = count - done < DRAWS_AT_ONCE;
+        draw_bundles(is_short ? last : y + done, &generator, position + done);
+        if (is_short)
+            memcpy(y + done, last, (count - done) * sizeof(float));
     }
 }
 

@@ -1,4 +1,4 @@
-/* The opcodes on f32, with SLEEF's functions. */
+/* The opcodes on f32, with SLEEF's functions where elementary.h has none. */
 
 typedef float real;
 
@@ -11,6 +11,21 @@ typedef float real;
             store_lanes((float *)out + i, count - i, result);                       \
         }                                                                           \
     }
+
+/* Defines the span function_span from function_lanes. */
+#define MAPPED_SPAN(function)                                                      \
+    SPECIALIZED lanes function##_at(const void *x, int64_t i, int64_t left)        \
+    {                                                                              \
+        return function##_lanes(load_lanes((const float *)x + i, left));           \
+    }                                                                              \
+    static void function##_span(void *out, const void *const *args, int64_t count) \
+    {                                                                              \
+        map_lanes(out, function##_at, args[0], count);                             \
+    }
+
+MAPPED_SPAN(erf)
+MAPPED_SPAN(sigmoid)
+MAPPED_SPAN(tanh)
 
 static void log1p_span(void *out, const void *const *args, int64_t count)
 {

@@ -1,37 +1,36 @@
 /* Rows of softmax and cross-entropy. */
 
-/* Passes over a NaN in b, which reaches the result through the sum that follows. */
-static inline float larger(float a, float b)
-{
-    return b > a ? b : a;
-}
-
+/* Passes over a NaN, which reaches the result through the sum that follows. */
 static float largest(const float *x, int64_t count)
 {
-    float chains[CHAINS];
-    for (int chain = 0; chain < CHAINS; chain++)
-        chains[chain] = -INFINITY;
+    lanes lowest = all_lanes(-INFINITY);
+    lanes chains[CHAINS] = {lowest, lowest, lowest, lowest};
     int64_t i = 0;
-    for (; i + CHAINS <= count; i += CHAINS) {
-#pragma omp simd
+    for (; i + CHAINED_LANES <= count; i += CHAINED_LANES) {
+#pragma GCC unroll 4
         for (int chain = 0; chain < CHAINS; chain++)
-            chains[chain] = larger(chains[chain], x[i + chain]);
+            chains[chain] = max_lanes(load_lanes(x + i + chain * LANES, LANES), chains[chain]);
     }
+    lanes result = max_lanes(max_lanes(chains[0], chains[1]), max_lanes(chains[2], chains[3]));
+    for (; i < count; i += LANES)
+        result = max_lanes(load_lanes_or(x + i, count - i, -INFINITY), result);
+    return largest_of_lanes(result);
+}
 
-    float result = -INFINITY;
-    for (int chain = 0; chain < CHAINS; chain++)
-        result = larger(result, chains[chain]);
-    for (; i < count; i++)
-        result = larger(result, x[i]);
-    return result;
+typedef struct exponentials {
+    const float *x;
+    float shift, scale;
+} exponentials;
+
+SPECIALIZED lanes exponentials_at(const void *arguments, int64_t i, int64_t left)
+{
+    const exponentials *of = arguments;
+    return exp_lanes(load_lanes(of->x + i, left) - of->shift) * of->scale;
 }
 
 static void scaled_exp(float *y, const float *x, float shift, float scale, int64_t count)
 {
-    for (int64_t i = 0; i < count; i += LANES) {
-        lanes exponentials = SLEEF(exp, u10)(load_lanes(x + i, count - i) - shift);
-        store_lanes(y + i, count - i, exponentials * scale);
-    }
+    map_lanes(y, exponentials_at, &(exponentials){x, shift, scale}, count);
 }
 
 static float log_sum(const float *x, int64_t count, float *out_largest)
@@ -39,10 +38,10 @@ static float log_sum(const float *x, int64_t count, float *out_largest)
     *out_largest = largest(x, count);
     double total = 0;
     for (int64_t done = 0; done < count; done += TW_CPU_TILE) {
-        float exponentials[TW_CPU_TILE];
+        float terms[TW_CPU_TILE];
         int64_t size = tw_cpu_min(count - done, TW_CPU_TILE);
-        scaled_exp(exponentials, x + done, *out_largest, 1, size);
-        total += sum(exponentials, size);
+        scaled_exp(terms, x + done, *out_largest, 1, size);
+        total += sum(terms, size);
     }
     return (float)log(total);
 }
@@ -77,7 +76,7 @@ static void log_softmax_gradient(float *dx, const float *y, const float *dy, int
 {
     float total = (float)sum(dy, count);
     for (int64_t i = 0; i < count; i += LANES) {
-        lanes probabilities = SLEEF(exp, u10)(load_lanes(y + i, count - i));
+        lanes probabilities = exp_lanes(load_lanes(y + i, count - i));
         store_lanes(dx + i, count - i, load_lanes(dy + i, count - i) - probabilities * total);
     }
 }

@@ -1,52 +1,64 @@
-/* Sums, carried in f64. C fixes their order, so they have the same bits on every processor. */
+/* Sums. Each tile is summed in f32, where a lane takes so few terms that it loses little, and the
+ * tiles' sums are carried in f64. The order depends on the count and the instruction set alone. */
 
-/* Running sums that do not wait for each other: enough to fill the widest vectors twice. */
-#define CHAINS 16
+typedef enum summand {
+    ELEMENTS, /* x */
+    PRODUCTS, /* x * y */
+    SQUARES,  /* (x - center)^2 */
+} summand;
 
-static inline double sum_of_chains(double *chains)
+typedef struct series {
+    summand summand;
+    const float *x, *y;
+    float center;
+} series;
+
+SPECIALIZED lanes add_terms(lanes sums, series terms, int64_t i, int64_t left)
 {
+    if (terms.summand == ELEMENTS)
+        return sums + load_lanes(terms.x + i, left);
+    if (terms.summand == PRODUCTS)
+        return fma_lanes(load_lanes(terms.x + i, left), load_lanes(terms.y + i, left), sums);
+    lanes deviations = load_lanes_or(terms.x + i, left, terms.center) - terms.center;
+    return fma_lanes(deviations, deviations, sums);
+}
+
+SPECIALIZED float sum_of_tile(series terms, int64_t begin, int64_t end)
+{
+    lanes chains[CHAINS] = {0};
+    int64_t i = begin;
+    for (; i + CHAINED_LANES <= end; i += CHAINED_LANES) {
 #pragma GCC unroll 4
-    for (int half = CHAINS / 2; half > 0; half /= 2) {
-        for (int i = 0; i < half; i++)
-            chains[i] += chains[i + half];
-    }
-    return chains[0];
-}
-
-SPECIALIZED float term(const float *x, const float *y, float center, int64_t i)
-{
-    return y ? (x[i] - center) * (y[i] - center) : x[i] - center;
-}
-
-/* The sum of x, times y unless that is NULL. Both are taken about center. */
-SPECIALIZED double weighted_sum(const float *x, const float *y, float center, int64_t count)
-{
-    double chains[CHAINS] = {0};
-    int64_t i = 0;
-    for (; i + CHAINS <= count; i += CHAINS) {
-#pragma omp simd
         for (int chain = 0; chain < CHAINS; chain++)
-            chains[chain] += term(x, y, center, i + chain);
+            chains[chain] = add_terms(chains[chain], terms, i + chain * LANES, LANES);
     }
-    double total = sum_of_chains(chains);
-    for (; i < count; i++)
-        total += term(x, y, center, i);
+    lanes sums = (chains[0] + chains[1]) + (chains[2] + chains[3]);
+    for (; i < end; i += LANES)
+        sums = add_terms(sums, terms, i, end - i);
+    return sum_of_lanes(sums);
+}
+
+SPECIALIZED double sum_of_series(series terms, int64_t count)
+{
+    double total = 0;
+    for (int64_t done = 0; done < count; done += TW_CPU_TILE)
+        total += sum_of_tile(terms, done, tw_cpu_min(done + TW_CPU_TILE, count));
     return total;
 }
 
 static double sum(const float *x, int64_t count)
 {
-    return weighted_sum(x, NULL, 0, count);
+    return sum_of_series((series){ELEMENTS, .x = x}, count);
 }
 
-__attribute__((nonnull)) static double dot(const float *x, const float *y, int64_t count)
+static double dot(const float *x, const float *y, int64_t count)
 {
-    return weighted_sum(x, y, 0, count);
+    return sum_of_series((series){PRODUCTS, .x = x, .y = y}, count);
 }
 
-__attribute__((nonnull)) static double sum_of_squares(const float *x, float center, int64_t count)
+static double sum_of_squares(const float *x, float center, int64_t count)
 {
-    return weighted_sum(x, x, center, count);
+    return sum_of_series((series){SQUARES, .x = x, .center = center}, count);
 }
 
 static void accumulate(double *sums, const float *x, int64_t count)

@@ -1,10 +1,18 @@
 /* Gathers the loops into the table of the instruction set that is being compiled for. */
+
+/* On x86 GCC interleaves independent chains only when asked. Versions before 12 would drop the
+ * command line's options here. */
+#if __GNUC__ >= 12 && !defined(__clang__)
+#pragma GCC optimize("schedule-insns", "sched-pressure")
+#endif
+
 #include "vector/vectors.h"
 
 #include <math.h>
 
 #include "parallel.h"
-#include "vector/lanes.h"
+#include "vector/elementary.h"
+#include "vector/map.h"
 #include "walk.h"
 
 #include "vector/casts.inc"
@@ -37,6 +45,7 @@ const tw_cpu_vectors TW_CPU_FOR_THIS_ISA(tw_cpu_vectors) = {
     .log_softmax = log_softmax,
     .softmax_gradient = softmax_gradient,
     .log_softmax_gradient = log_softmax_gradient,
+    .largest = largest,
     .log_sum = log_sum,
     .scaled_exp = scaled_exp,
     .moments = moments,

@@ -76,9 +76,11 @@ typedef struct tw_cpu_vectors {
     void (*log_softmax)(float *y, const float *x, int64_t count);
     void (*softmax_gradient)(float *dx, const float *y, const float *dy, int64_t count);
     void (*log_softmax_gradient)(float *dx, const float *y, const float *dy, int64_t count);
+    /* Passes over NaNs. */
+    float (*largest)(const float *x, int64_t count);
     /* Returns the logarithm of the sum of exp(x - *out_largest). */
     float (*log_sum)(const float *x, int64_t count, float *out_largest);
-    /* y = exp(x - shift) * scale */
+    /* y = exp(x - shift) * scale, where an exponential below 1.7e-38 is 0. */
     void (*scaled_exp)(float *y, const float *x, float shift, float scale, int64_t count);
 
     /* With d = x - center, and w = dy or else d: sums += w and products += w * d. */
