@@ -5,6 +5,7 @@
 
 #include "composites/blocks.h"
 #include "kernels.h"
+#include "subnormals.h"
 #include "vector/vectors.h"
 
 typedef struct gradient_norm_plan {
@@ -19,12 +20,14 @@ static void sum_blocks(const tw_cpu_share *share)
 {
     const gradient_norm_plan *plan = share->plan;
     double *sums = share->scratch;
+    tw_cpu_float_mode mode = tw_cpu_flush_subnormals();
     tw_cpu_block block = {0};
     for (int64_t index = share->begin; index < share->end; index++) {
         block = tw_cpu_block_at(plan->inputs, index, block.tensor);
         const float *gradient = share->operands[block.tensor];
         sums[index] = plan->vectors->sum_of_squares(gradient + block.first, 0, block.count);
     }
+    tw_cpu_restore_float_mode(mode);
 }
 
 static void find_norm(const tw_cpu_share *share)

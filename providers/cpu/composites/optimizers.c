@@ -1,11 +1,15 @@
 /* SGD, Adam and LAMB. The tasks are blocks of all parameters, end to end, so that threads get equal
- * shares whatever the parameters' sizes. */
+ * shares whatever the parameters' sizes.
+ *
+ * The states of a weight that gets no gradient, such as a rare word's, decay through the subnormals
+ * or come to rest there, so the arithmetic flushes them. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "composites/blocks.h"
 #include "kernels.h"
+#include "subnormals.h"
 #include "vector/vectors.h"
 #include "walk.h"
 
@@ -141,12 +145,14 @@ static void update_moments(const tw_cpu_share *share)
         return;
     tw_cpu_step step = read_step(share);
     tw_cpu_squares *squares = share->scratch;
+    tw_cpu_float_mode mode = tw_cpu_flush_subnormals();
     tw_cpu_block block = {0};
     for (int64_t index = share->begin; index < share->end; index++) {
         block = tw_cpu_block_at(plan->parameters, index, block.tensor);
         tw_cpu_update update = locate(share, block);
         squares[index] = plan->vectors->lamb_moments(&step, &update);
     }
+    tw_cpu_restore_float_mode(mode);
 }
 
 /* Leaves each parameter's totals in the place of its first block. A task is one parameter. */
@@ -210,11 +216,13 @@ static void update_weights(const tw_cpu_share *share)
 {
     const optimizer_plan *plan = share->plan;
     tw_cpu_step step = read_step(share);
+    tw_cpu_float_mode mode = tw_cpu_flush_subnormals();
     tw_cpu_block block = {0};
     for (int64_t index = share->begin; index < share->end; index++) {
         block = tw_cpu_block_at(plan->parameters, index, block.tensor);
         update_block(share, step, block);
     }
+    tw_cpu_restore_float_mode(mode);
 }
 
 /* ---- Planning ---- */
