@@ -32,13 +32,33 @@ bool tw_cpu_supports_f32(tw_device *device, const tw_node_view *node, tw_message
     return tw_cpu_supports_any(device, node, out_reason);
 }
 
-bool tw_cpu_supports_dense_f32(tw_device *device, const tw_node_view *node, tw_message *out_reason)
+bool tw_cpu_supports_up_to_f32(tw_device *device, const tw_node_view *node, tw_message *out_reason)
+{
+    for (size_t i = 0; i < node->input_count + node->output_count; i++) {
+        if (tw_cpu_operand(node, i)->dtype == TW_F64)
+            return tw_cpu_decline(out_reason, "%s takes no f64", node->op);
+    }
+    return tw_cpu_supports_any(device, node, out_reason);
+}
+
+static bool is_all_dense(const tw_node_view *node, tw_message *out_reason)
 {
     for (size_t i = 0; i < node->input_count + node->output_count; i++) {
         if (!tw_cpu_is_dense(tw_cpu_operand(node, i)))
             return tw_cpu_decline(out_reason, "operand %zu of %s is not dense", i, node->op);
     }
-    return tw_cpu_supports_f32(device, node, out_reason);
+    return true;
+}
+
+bool tw_cpu_supports_dense_f32(tw_device *device, const tw_node_view *node, tw_message *out_reason)
+{
+    return is_all_dense(node, out_reason) && tw_cpu_supports_f32(device, node, out_reason);
+}
+
+bool tw_cpu_supports_dense_up_to_f32(tw_device *device, const tw_node_view *node,
+                                     tw_message *out_reason)
+{
+    return is_all_dense(node, out_reason) && tw_cpu_supports_up_to_f32(device, node, out_reason);
 }
 
 tw_code tw_cpu_keep(const void *plan, size_t size, tw_kernel **out_kernel, tw_message *out_error)

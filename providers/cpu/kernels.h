@@ -10,7 +10,7 @@ extern const tw_kernel_def tw_cpu_copy, tw_cpu_elementwise;
 extern const tw_kernel_def tw_cpu_reduce, tw_cpu_arg_reduce, tw_cpu_scan, tw_cpu_sort;
 extern const tw_kernel_def tw_cpu_gather, tw_cpu_scatter, tw_cpu_iota, tw_cpu_random;
 
-/* Composites, which take f32 without gaps. */
+/* Composites, which compute in f32 and leave f64 to the primitives. */
 extern const tw_kernel_def tw_cpu_softmax, tw_cpu_softmax_gradient;
 extern const tw_kernel_def tw_cpu_cross_entropy, tw_cpu_cross_entropy_gradient;
 extern const tw_kernel_def tw_cpu_batch_norm, tw_cpu_batch_norm_gradient;
@@ -36,6 +36,11 @@ bool tw_cpu_supports_any(tw_device *device, const tw_node_view *node, tw_message
 bool tw_cpu_supports_f32(tw_device *device, const tw_node_view *node, tw_message *out_reason);
 /* The same, and whether every operand is dense and row-major. */
 bool tw_cpu_supports_dense_f32(tw_device *device, const tw_node_view *node, tw_message *out_reason);
+/* Whether every float operand is f32, bf16 or f16. */
+bool tw_cpu_supports_up_to_f32(tw_device *device, const tw_node_view *node, tw_message *out_reason);
+/* The same, and whether every operand is dense and row-major. */
+bool tw_cpu_supports_dense_up_to_f32(tw_device *device, const tw_node_view *node,
+                                     tw_message *out_reason);
 
 /* ---- For prepare, launch and release ---- */
 

@@ -26,6 +26,10 @@ tw_cpu_port tw_cpu_port_for_output(const tw_cpu_vectors *vectors, const tw_layou
 /* count is at most TW_CPU_TILE. The result lies in the tensor or in buffer. */
 const void *tw_cpu_port_read(const tw_cpu_port *port, const void *tensor, int64_t position,
                              int64_t count, tw_cpu_tile *buffer);
+/* The best place to compute the elements from position on: the tensor, where writing them then
+ * costs nothing, or else buffer. */
+void *tw_cpu_port_place(const tw_cpu_port *port, void *tensor, int64_t position,
+                        tw_cpu_tile *buffer);
 void tw_cpu_port_write(const tw_cpu_port *port, void *tensor, int64_t position, int64_t count,
                        const void *elements);
 

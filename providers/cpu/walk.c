@@ -44,6 +44,14 @@ tw_cpu_order tw_cpu_order_by_stride(const tw_layout *layout, uint32_t axes)
     return order;
 }
 
+tw_cpu_order tw_cpu_order_row_major(const tw_layout *layout)
+{
+    tw_cpu_order order = {.count = layout->rank};
+    for (int axis = 0; axis < layout->rank; axis++)
+        order.axes[axis] = axis;
+    return order;
+}
+
 tw_cpu_order tw_cpu_order_join(tw_cpu_order outer, tw_cpu_order inner)
 {
     for (int i = 0; i < inner.count; i++)
@@ -108,9 +116,7 @@ tw_cpu_walk tw_cpu_walk_plan(const tw_layout *layout, const tw_cpu_order *order)
 
 bool tw_cpu_is_dense(const tw_layout *layout)
 {
-    tw_cpu_order order = {.count = layout->rank};
-    for (int axis = 0; axis < layout->rank; axis++)
-        order.axes[axis] = axis;
+    tw_cpu_order order = tw_cpu_order_row_major(layout);
     tw_cpu_walk walk = tw_cpu_walk_plan(layout, &order);
     return tw_cpu_walk_is_contiguous(&walk);
 }
@@ -197,6 +203,9 @@ void tw_cpu_walk_write(const tw_cpu_walk *walk, void *tensor, int64_t position, 
                        const void *elements)
 {
     int64_t size = (int64_t)tw_dtype_size(walk->dtype);
+    if (tw_cpu_walk_is_contiguous(walk) && elements == (char *)tensor + position * size)
+        return;
+
     for (int64_t done = 0; done < count;) {
         block next = block_at(walk, position + done, count - done);
         tw_cpu_move(size, (char *)tensor + next.offset * size, (const char *)elements + done * size,

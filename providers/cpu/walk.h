@@ -24,6 +24,7 @@ typedef struct tw_cpu_order {
 
 /* The given axes, less those of size 1, in the order that is kindest to the layout's memory. */
 tw_cpu_order tw_cpu_order_by_stride(const tw_layout *layout, uint32_t axes);
+tw_cpu_order tw_cpu_order_row_major(const tw_layout *layout);
 /* The axes of outer, and within them those of inner. */
 tw_cpu_order tw_cpu_order_join(tw_cpu_order outer, tw_cpu_order inner);
 /* Every axis, with this one innermost, so that each line along it has consecutive positions. */

@@ -92,11 +92,34 @@ START_TEST(exponentials_are_accurate_until_they_become_zero)
 }
 END_TEST
 
+static double erf_gelu(double x)
+{
+    return x / 2 * erfc(-x * M_SQRT1_2);
+}
+
+static double tanh_gelu(double x)
+{
+    return x * sigmoid(M_2_SQRTPI * M_SQRT2 * (x + 0.044715 * x * x * x));
+}
+
+/* Far below 0 the formula with erf or tanh cancels to nothing in f32. Here only the rounding of the
+ * exponent, which grows with it, is lost. */
+START_TEST(gelu_keeps_its_digits_in_the_tail)
+{
+    double (*const function)(double) = _i ? tanh_gelu : erf_gelu;
+    tw_value *x = samples(tw_test_graph(), -1, 20);
+    assert_within_units(x, tw_gelu(x, _i), function, 8);
+    x = samples(tw_test_graph(), -9, 0);
+    assert_within_units(x, tw_gelu(x, _i), function, 200);
+}
+END_TEST
+
 Suite *tw_test_suite(void)
 {
     Suite *suite = suite_create("cpu_elementary");
     TCase *all = tw_test_case(suite, "all");
     tcase_add_loop_test(all, opcodes_are_accurate, 0, TW_COUNT_OF(opcodes));
     tcase_add_test(all, exponentials_are_accurate_until_they_become_zero);
+    tcase_add_loop_test(all, gelu_keeps_its_digits_in_the_tail, 0, 2);
     return suite;
 }

@@ -1,7 +1,6 @@
 /* Uniform random numbers, and dropout, which draws the same ones. A task is one tile. */
 #include "kernels.h"
-#include "vector/vectors.h"
-#include "walk.h"
+#include "port.h"
 
 _Static_assert(TW_CPU_TILE % TW_CPU_RANDOM_BLOCK == 0, "tiles must start blocks");
 
@@ -15,7 +14,10 @@ typedef struct random_plan {
     const tw_cpu_vectors *vectors;
     int64_t count;
     uint64_t stream;
-    float ratio, scale; /* for dropout */
+
+    /* For dropout. */
+    float ratio, scale;
+    tw_cpu_port x, y;
 } random_plan;
 
 static random_plan plan_draws(const tw_device *device, const tw_node_view *node, uint64_t stream,
@@ -55,16 +57,17 @@ const tw_kernel_def tw_cpu_random =
 static void drop_out(const tw_cpu_share *share)
 {
     const random_plan *plan = share->plan;
-    const float *x = share->operands[0];
     const uint64_t *key = share->operands[1];
-    float *y = share->operands[2];
     tw_cpu_range range = tw_cpu_share_range(share, TW_CPU_TILE, plan->count);
 
     for (int64_t position = range.begin; position < range.end; position += TW_CPU_TILE) {
-        float draws[TW_CPU_TILE];
+        tw_cpu_tile draws, buffer;
         int64_t count = tw_cpu_min(range.end - position, TW_CPU_TILE);
-        plan->vectors->uniform(draws, *key, plan->stream, position, count);
-        plan->vectors->drop(y + position, x + position, draws, plan->ratio, plan->scale, count);
+        plan->vectors->uniform(draws.f32, *key, plan->stream, position, count);
+        const float *x = tw_cpu_port_read(&plan->x, share->operands[0], position, count, &buffer);
+        float *y = tw_cpu_port_place(&plan->y, share->operands[2], position, &buffer);
+        plan->vectors->drop(y, x, draws.f32, plan->ratio, plan->scale, count);
+        tw_cpu_port_write(&plan->y, share->operands[2], position, count, y);
     }
 }
 
@@ -75,9 +78,12 @@ static tw_code prepare_dropout(tw_device *device, const tw_node_view *node, tw_k
     random_plan plan = plan_draws(device, node, attributes->stream, drop_out);
     plan.ratio = (float)attributes->ratio;
     plan.scale = (float)(1 / (1 - attributes->ratio));
+    tw_cpu_order order = tw_cpu_order_row_major(node->inputs);
+    plan.x = tw_cpu_port_for_input(plan.vectors, node->inputs, &order, TW_F32);
+    plan.y = tw_cpu_port_for_output(plan.vectors, node->outputs, &order, TW_F32);
     *out_scratch_bytes = 0;
     return tw_cpu_keep(&plan, sizeof plan, out_kernel, out_error);
 }
 
 const tw_kernel_def tw_cpu_dropout =
-    TW_CPU_KERNEL(TW_OP_DROPOUT, tw_cpu_supports_dense_f32, prepare_dropout);
+    TW_CPU_KERNEL(TW_OP_DROPOUT, tw_cpu_supports_up_to_f32, prepare_dropout);

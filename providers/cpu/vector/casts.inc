@@ -1,13 +1,12 @@
 /* Conversions to and from f32. Narrowing rounds to the nearest, and halves to even. */
 
 enum {
-    F32_MAGNITUDE = 0x7fffffff,
     F32_INFINITY = 0x7f800000,
+    F32_QUIET = 0x400000,
     HALF_SIGN = 0x8000,
     F16_INFINITY = 0x7c00,
     F16_NAN = 0x7e00,
     F16_LEAST_NORMAL = 0x400,
-    BF16_QUIET = 0x40,
     /* How many more fraction bits f32 has than each. */
     F16_SHIFT = 13,
     BF16_SHIFT = 16,
@@ -63,8 +62,8 @@ static inline uint32_t narrow_to_f16(float value)
 static inline uint32_t narrow_to_bf16(float value)
 {
     uint32_t bits = bits_of(value);
-    bool is_nan = (bits & F32_MAGNITUDE) > F32_INFINITY;
-    return is_nan ? bits >> BF16_SHIFT | BF16_QUIET : shift_and_round(bits, BF16_SHIFT);
+    uint32_t rounded = bits + (1U << (BF16_SHIFT - 1)) - 1 + (bits >> BF16_SHIFT & 1);
+    return (isnan(value) ? bits | F32_QUIET : rounded) >> BF16_SHIFT;
 }
 
 TW_CPU_UNARY(bool_to_f32, float, uint8_t, a)

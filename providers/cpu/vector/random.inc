@@ -7,8 +7,8 @@
 #define PHILOX_KEY_STEP_0 UINT32_C(0x9E3779B9)
 #define PHILOX_KEY_STEP_1 UINT32_C(0xBB67AE85)
 
-/* One word of each of several blocks. A word lies in the low half of 64 bits, where a multiplication
- * takes it from and leaves the low word of its product. The high half is ignored. */
+/* One word of each of several blocks. A word lies in the low half of 64 bits, where a
+ * multiplication takes it from and leaves the low word of its product. The high half is ignored. */
 #define WORDS (LANES / 2)
 typedef uint64_t words __attribute__((vector_size(sizeof(lanes))));
 

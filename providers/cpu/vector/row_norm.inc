@@ -1,56 +1,53 @@
 /* The loops of layer and RMS norm. Working on a copy of the row tells the compiler that the stores
  * leave it alone. */
 
-static inline float normalized_at(const tw_cpu_norm_row *row, int64_t i)
+static inline lanes normalized_at(const tw_cpu_norm_row *row, int64_t i, int64_t left)
 {
-    return (row->x[i] - row->mean) * row->factor;
+    return (load_lanes_or(row->x + i, left, row->mean) - row->mean) * row->factor;
 }
 
 static void normalize_row(const tw_cpu_norm_row *shared_row, const float *biases, float *y)
 {
     tw_cpu_norm_row row = *shared_row;
-    if (biases) {
-#pragma omp simd
-        for (int64_t i = 0; i < row.count; i++)
-            y[i] = normalized_at(&row, i) * row.scales[i] + biases[i];
-    } else {
-#pragma omp simd
-        for (int64_t i = 0; i < row.count; i++)
-            y[i] = normalized_at(&row, i) * row.scales[i];
+    for (int64_t i = 0; i < row.count; i += LANES) {
+        int64_t left = row.count - i;
+        lanes scaled = normalized_at(&row, i, left) * load_lanes(row.scales + i, left);
+        store_lanes(y + i, left, biases ? scaled + load_lanes(biases + i, left) : scaled);
     }
 }
 
-static void accumulate_row_products(const tw_cpu_norm_row *shared_row, const float *dy,
-                                    double *sums)
+static tw_cpu_row_sums sum_row_gradients(const tw_cpu_norm_row *shared_row, const float *dy,
+                                         float *dscales, float *dbiases)
 {
     tw_cpu_norm_row row = *shared_row;
-#pragma omp simd
-    for (int64_t i = 0; i < row.count; i++)
-        sums[i] += dy[i] * normalized_at(&row, i);
+    tw_cpu_row_sums sums = {0};
+    for (int64_t done = 0; done < row.count; done += TW_CPU_TILE) {
+        int64_t end = tw_cpu_min(done + TW_CPU_TILE, row.count);
+        lanes gradients = {0}, products = {0};
+        for (int64_t i = done; i < end; i += LANES) {
+            int64_t left = end - i;
+            lanes gradient = load_lanes(dy + i, left), scale = load_lanes(row.scales + i, left);
+            lanes product = gradient * normalized_at(&row, i, left);
+            gradients += gradient * scale;
+            products += product * scale;
+            store_lanes(dscales + i, left, load_lanes(dscales + i, left) + product);
+            store_lanes(dbiases + i, left, load_lanes(dbiases + i, left) + gradient);
+        }
+        sums.gradients += sum_of_lanes(gradients);
+        sums.products += sum_of_lanes(products);
+    }
+    return sums;
 }
 
-/* With n the normalized x and g = dy * scale: dx = (g - mean(g) - n * mean(g * n)) * factor. */
-static void row_gradient(const tw_cpu_norm_row *shared_row, bool is_centered, const float *dy,
+static void row_gradient(const tw_cpu_norm_row *shared_row, tw_cpu_row_sums sums, const float *dy,
                          float *dx)
 {
     tw_cpu_norm_row row = *shared_row;
-    double total = 0, product = 0;
-    for (int64_t done = 0; done < row.count; done += TW_CPU_TILE) {
-        float scaled[TW_CPU_TILE], normalized[TW_CPU_TILE];
-        int64_t size = tw_cpu_min(row.count - done, TW_CPU_TILE);
-#pragma omp simd
-        for (int64_t i = 0; i < size; i++) {
-            scaled[i] = dy[done + i] * row.scales[done + i];
-            normalized[i] = normalized_at(&row, done + i);
-        }
-        if (is_centered)
-            total += sum(scaled, size);
-        product += dot(scaled, normalized, size);
+    float offset = (float)(sums.gradients / (double)row.count);
+    float slope = (float)(sums.products / (double)row.count);
+    for (int64_t i = 0; i < row.count; i += LANES) {
+        int64_t left = row.count - i;
+        lanes centered = load_lanes(dy + i, left) * load_lanes(row.scales + i, left) - offset;
+        store_lanes(dx + i, left, (centered - normalized_at(&row, i, left) * slope) * row.factor);
     }
-
-    float offset = (float)(total / (double)row.count);
-    float slope = (float)(product / (double)row.count);
-#pragma omp simd
-    for (int64_t i = 0; i < row.count; i++)
-        dx[i] = (dy[i] * row.scales[i] - offset - normalized_at(&row, i) * slope) * row.factor;
 }

@@ -16,6 +16,7 @@
 #include "walk.h"
 
 #include "vector/casts.inc"
+#include "vector/gelu.inc"
 #include "vector/random.inc"
 #include "vector/singles.inc"
 #include "vector/sums.inc"
@@ -36,6 +37,8 @@ const tw_cpu_vectors TW_CPU_FOR_THIS_ISA(tw_cpu_vectors) = {
                  [TW_F16] = f32_to_f16,
                  [TW_BF16] = f32_to_bf16,
                  [TW_F64] = f32_to_f64},
+    .gelu = {erf_gelu, tanh_gelu},
+    .gelu_gradient = {erf_gelu_gradient, tanh_gelu_gradient},
     .sum = sum,
     .sum_of_squares = sum_of_squares,
     .accumulate = accumulate,
@@ -51,7 +54,7 @@ const tw_cpu_vectors TW_CPU_FOR_THIS_ISA(tw_cpu_vectors) = {
     .moments = moments,
     .normalize = normalize,
     .normalize_row = normalize_row,
-    .accumulate_row_products = accumulate_row_products,
+    .sum_row_gradients = sum_row_gradients,
     .row_gradient = row_gradient,
     .sgd = sgd,
     .sgd_with_momentum = sgd_with_momentum,

@@ -53,11 +53,19 @@ typedef struct tw_cpu_norm_row {
     float mean, factor;
 } tw_cpu_norm_row;
 
+/* Over such a row, of g = dy * scale and of g * normalized. */
+typedef struct tw_cpu_row_sums {
+    double gradients, products;
+} tw_cpu_row_sums;
+
 typedef struct tw_cpu_vectors {
     tw_cpu_span *const *operations; /* by opcode */
     /* For bool and the other floats; NULL for the rest. */
     tw_cpu_span *to_f32[TW_CPU_DTYPES];
     tw_cpu_span *from_f32[TW_CPU_DTYPES];
+
+    /* Of x, and of x and dy. The first of each is the erf form, and the second the tanh form. */
+    tw_cpu_span *gelu[2], *gelu_gradient[2];
 
     double (*sum)(const float *x, int64_t count);
     /* Of x - center. */
@@ -91,10 +99,12 @@ typedef struct tw_cpu_vectors {
 
     /* y = normalized * scale, plus the bias unless that is NULL. y may be x. */
     void (*normalize_row)(const tw_cpu_norm_row *row, const float *biases, float *y);
-    /* sums += dy * normalized */
-    void (*accumulate_row_products)(const tw_cpu_norm_row *row, const float *dy, double *sums);
-    /* dx may be dy. */
-    void (*row_gradient)(const tw_cpu_norm_row *row, bool is_centered, const float *dy, float *dx);
+    /* Also, dscales += dy * normalized and dbiases += dy. */
+    tw_cpu_row_sums (*sum_row_gradients)(const tw_cpu_norm_row *row, const float *dy,
+                                         float *dscales, float *dbiases);
+    /* dx = (g - mean(g) - normalized * mean(g * normalized)) * factor. dx may be dy. */
+    void (*row_gradient)(const tw_cpu_norm_row *row, tw_cpu_row_sums sums, const float *dy,
+                         float *dx);
 
     tw_cpu_optimizer *sgd, *sgd_with_momentum, *adam;
     /* The first updates the moments. The second reads those, with the ratio in the step's rate. */
