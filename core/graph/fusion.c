@@ -18,6 +18,7 @@ static const struct {
     {"algebra", TW_FUSE_ALGEBRA},
     {"loss-gradient", TW_FUSE_LOSS_GRADIENT},
     {"factored-update", TW_FUSE_FACTORED_UPDATE},
+    {"scatter-sum", TW_FUSE_SCATTER_SUM},
     {"epilogue", TW_FUSE_EPILOGUE},
     {"elementwise", TW_FUSE_ELEMENTWISE},
     {"layout", TW_FUSE_LAYOUT},

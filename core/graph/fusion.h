@@ -18,9 +18,10 @@ typedef enum tw_fusion {
     /* Made on the whole step. */
     TW_FUSE_LOSS_GRADIENT = 1 << 8,
     TW_FUSE_FACTORED_UPDATE = 1 << 9,
-    TW_FUSE_EPILOGUE = 1 << 10,
-    TW_FUSE_ELEMENTWISE = 1 << 11,
-    TW_FUSE_LAYOUT = 1 << 12,
+    TW_FUSE_SCATTER_SUM = 1 << 10,
+    TW_FUSE_EPILOGUE = 1 << 11,
+    TW_FUSE_ELEMENTWISE = 1 << 12,
+    TW_FUSE_LAYOUT = 1 << 13,
 } tw_fusion;
 
 /* A set of tw_fusion. */

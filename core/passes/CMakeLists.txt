@@ -1,3 +1,3 @@
 target_sources(tw_core PRIVATE
-    dead_code.c duplicates.c fuse.c loss_gradient.c lower.c lower_outline.c lower_roles.c
-    precision.c recompute.c unsupported.c)
+    chains.c dead_code.c duplicates.c epilogues.c factored_updates.c fuse.c loss_gradient.c lower.c
+    lower_outline.c lower_roles.c precision.c recompute.c scatter_sums.c unsupported.c)

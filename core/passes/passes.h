@@ -12,6 +12,10 @@ TW_MUST_USE tw_status tw_drop_dead_code(const tw_graph *graph, tw_graph **out_gr
  * What reads the losses moves to the backward segment. Leaves *out_graph NULL if there is none. */
 TW_MUST_USE tw_status tw_join_loss_and_gradient(const tw_graph *graph, tw_graph **out_graph);
 
+/* Updates a weight under plain SGD from the two factors of its gradient, where those are thin, so
+ * that the gradient is never stored. */
+TW_MUST_USE tw_status tw_factor_updates(const tw_graph *graph, tw_graph **out_graph);
+
 /* Moves the forward and backward segments' f32 work into low_type, f16 or bf16, as far as each op's
  * tw_precision_policy allows. Leaves and effects keep their types. It leaves dead code behind. */
 TW_MUST_USE tw_status tw_mix_precision(const tw_graph *graph, tw_dtype low_type,
@@ -20,6 +24,14 @@ TW_MUST_USE tw_status tw_mix_precision(const tw_graph *graph, tw_dtype low_type,
 /* Keeps one of each set of equal nodes and of equal small constants. Variables never merge, nor do
  * different devices' nodes, nor different ONNX nodes' random nodes, whose streams differ. */
 TW_MUST_USE tw_status tw_merge_duplicates(const tw_graph *graph, tw_graph **out_graph);
+
+/* Turns a sum with a scatter into zeros into one scatter. It leaves dead code behind. */
+TW_MUST_USE tw_status tw_fuse_scatter_sums(const tw_graph *graph, tw_graph **out_graph);
+
+/* Joins a matmul with the sum, ReLU and casts after it, as far as its device takes them. Needs a
+ * partitioned graph. */
+TW_MUST_USE tw_status tw_fuse_epilogues(const tw_graph *graph, const tw_devices *devices,
+                                        tw_graph **out_graph);
 
 /* Joins connected elementwise nodes of one device and segment into longer programs, as far as the
  * device takes them, and turns uniform constants into immediates. Needs a partitioned graph. */

@@ -14,6 +14,7 @@ typedef struct pass_setting {
 typedef struct pass {
     const char *name;
     tw_status (*run)(const tw_graph *graph, const pass_setting *setting, tw_graph **out_graph);
+    tw_fusions fusion; /* that it makes, if any */
 } pass;
 
 static tw_status drop_dead_code(const tw_graph *graph, const pass_setting *setting,
@@ -23,18 +24,20 @@ static tw_status drop_dead_code(const tw_graph *graph, const pass_setting *setti
     return tw_drop_dead_code(graph, out_graph);
 }
 
-static bool is_enabled(const pass_setting *setting, tw_fusion fusion)
-{
-    return !(setting->options.disabled_fusions & fusion);
-}
-
 static tw_status join_loss_and_gradient(const tw_graph *graph, const pass_setting *setting,
                                         tw_graph **out_graph)
 {
     /* A split step must give its losses before its backward pass has run. */
-    if (!is_enabled(setting, TW_FUSE_LOSS_GRADIENT) || setting->options.arena == TW_ARENA_SAVED)
+    if (setting->options.arena == TW_ARENA_SAVED)
         return NULL;
     return tw_join_loss_and_gradient(graph, out_graph);
+}
+
+static tw_status factor_updates(const tw_graph *graph, const pass_setting *setting,
+                                tw_graph **out_graph)
+{
+    (void)setting;
+    return tw_factor_updates(graph, out_graph);
 }
 
 static tw_status mix_precision(const tw_graph *graph, const pass_setting *setting,
@@ -52,15 +55,26 @@ static tw_status merge_duplicates(const tw_graph *graph, const pass_setting *set
     return tw_merge_duplicates(graph, out_graph);
 }
 
+static tw_status fuse_scatter_sums(const tw_graph *graph, const pass_setting *setting,
+                                   tw_graph **out_graph)
+{
+    (void)setting;
+    return tw_fuse_scatter_sums(graph, out_graph);
+}
+
 static tw_status partition(const tw_graph *graph, const pass_setting *setting, tw_graph **out_graph)
 {
     return tw_partition(graph, setting->devices, out_graph);
 }
 
+static tw_status fuse_epilogues(const tw_graph *graph, const pass_setting *setting,
+                                tw_graph **out_graph)
+{
+    return tw_fuse_epilogues(graph, setting->devices, out_graph);
+}
+
 static tw_status fuse(const tw_graph *graph, const pass_setting *setting, tw_graph **out_graph)
 {
-    if (!is_enabled(setting, TW_FUSE_ELEMENTWISE))
-        return NULL;
     return tw_fuse_elementwise(graph, setting->devices, out_graph);
 }
 
@@ -70,19 +84,22 @@ static tw_status recompute(const tw_graph *graph, const pass_setting *setting, t
 }
 
 static const pass passes[] = {
-    {"dead-code", drop_dead_code},
-    {"loss-gradient", join_loss_and_gradient},
-    {"precision", mix_precision},
-    {"duplicates", merge_duplicates},
-    {"partition", partition},
+    {"dead-code", .run = drop_dead_code},
+    {"loss-gradient", .run = join_loss_and_gradient, TW_FUSE_LOSS_GRADIENT},
+    {"factored-update", .run = factor_updates, TW_FUSE_FACTORED_UPDATE},
+    {"precision", .run = mix_precision},
+    {"duplicates", .run = merge_duplicates},
+    {"scatter-sum", .run = fuse_scatter_sums, TW_FUSE_SCATTER_SUM},
+    {"partition", .run = partition},
     /* Decompositions compute all of a composite's outputs, needed or not. */
-    {"dead-parts", drop_dead_code},
+    {"dead-parts", .run = drop_dead_code},
     /* A gradient's decomposition builds again what it needs of the forward one's. */
-    {"duplicate-parts", merge_duplicates},
-    {"fuse", fuse},
+    {"duplicate-parts", .run = merge_duplicates},
+    {"epilogue", .run = fuse_epilogues, TW_FUSE_EPILOGUE},
+    {"fuse", .run = fuse, TW_FUSE_ELEMENTWISE},
     /* Last, since merging would undo it, and fusing its repeats in other ways would round them
      * differently. */
-    {"recompute", recompute},
+    {"recompute", .run = recompute},
 };
 
 #define PASS_COUNT TW_COUNT_OF(passes)
@@ -104,14 +121,15 @@ tw_status tw_compile(const tw_graph *graph, const tw_devices *devices, tw_compil
 
     const pass_setting setting = {devices, options};
     for (size_t i = 0; i < PASS_COUNT; i++) {
-        TW_TRY(passes[i].run(graph, &setting, &after[i]));
+        if (!(options.disabled_fusions & passes[i].fusion))
+            TW_TRY(passes[i].run(graph, &setting, &after[i]));
         if (after[i])
             graph = after[i];
         if (options.observer)
             TW_TRY(options.observer(options.observer_data, i, graph));
     }
 
-    schedule->keeps_row_major = !is_enabled(&setting, TW_FUSE_LAYOUT);
+    schedule->keeps_row_major = options.disabled_fusions & TW_FUSE_LAYOUT;
     TW_TRY(tw_schedule_build(schedule, graph, devices));
     tw_schedule_reuse(schedule);
     return NULL;

@@ -85,7 +85,8 @@ static void record_launches(const tw_plan *plan)
         last_launches.ops[i] = plan->launches.items[i].op;
 }
 
-tw_status tw_test_try_run(tw_graph *graph, const char *device, const tw_tensor **out_results)
+static tw_status run_with(tw_graph *graph, const char *device, tw_compile_options options,
+                          const tw_tensor **out_results)
 {
     *out_results = NULL;
     TW_TRY(tw_graph_take_status(graph));
@@ -94,7 +95,7 @@ tw_status tw_test_try_run(tw_graph *graph, const char *device, const tw_tensor *
     tw_plan *plan = NULL;
     tw_status status = tw_devices_open(&devices, tw_test_context(), device, true, 0);
     if (!status)
-        status = tw_plan_create(graph, &devices, (tw_compile_options){0}, &plan);
+        status = tw_plan_create(graph, &devices, options, &plan);
     if (!status)
         status = tw_plan_run(plan, input_data(graph));
     if (!status) {
@@ -106,11 +107,21 @@ tw_status tw_test_try_run(tw_graph *graph, const char *device, const tw_tensor *
     return status;
 }
 
-const tw_tensor *tw_test_run(tw_graph *graph, const char *device)
+tw_status tw_test_try_run(tw_graph *graph, const char *device, const tw_tensor **out_results)
+{
+    return run_with(graph, device, (tw_compile_options){0}, out_results);
+}
+
+const tw_tensor *tw_test_run_with(tw_graph *graph, const char *device, tw_compile_options options)
 {
     const tw_tensor *results;
-    TW_ASSERT_OK(tw_test_try_run(graph, device, &results));
+    TW_ASSERT_OK(run_with(graph, device, options, &results));
     return results;
+}
+
+const tw_tensor *tw_test_run(tw_graph *graph, const char *device)
+{
+    return tw_test_run_with(graph, device, (tw_compile_options){0});
 }
 
 size_t tw_test_launch_count(const char *op)

@@ -4,6 +4,7 @@
 #define TW_TESTS_GRAPHS_H
 
 #include "core/base/tensor.h"
+#include "core/plan/compile.h"
 #include "ops/ops.h"
 #include "tests/support/suite.h"
 
@@ -22,6 +23,7 @@ tw_value *tw_test_random_input(tw_graph *graph, tw_test_random *random, tw_dtype
 TW_MUST_USE tw_status tw_test_try_run(tw_graph *graph, const char *device,
                                       const tw_tensor **out_results);
 const tw_tensor *tw_test_run(tw_graph *graph, const char *device);
+const tw_tensor *tw_test_run_with(tw_graph *graph, const char *device, tw_compile_options options);
 
 /* How many launches of an op the last run made: 0 shows that a composite was decomposed. */
 size_t tw_test_launch_count(const char *op);
