@@ -1,0 +1,158 @@
+#include "attention/loops.h"
+
+#include "vector/elementary.h"
+
+_Static_assert(TW_ATTENTION_STRIP % LANES == 0, "strips must be whole vectors");
+
+/* ---- Transposing ---- */
+
+static inline four_lanes interleave_low(four_lanes a, four_lanes b)
+{
+    return (four_lanes){a[0], b[0], a[1], b[1]};
+}
+
+static inline four_lanes interleave_high(four_lanes a, four_lanes b)
+{
+    return (four_lanes){a[2], b[2], a[3], b[3]};
+}
+
+static inline void transpose_square(float *target, int64_t target_stride, const float *source,
+                                    int64_t source_stride)
+{
+    four_lanes rows[4];
+    for (int i = 0; i < 4; i++)
+        memcpy(&rows[i], source + i * source_stride, sizeof(four_lanes));
+    four_lanes even_low = interleave_low(rows[0], rows[2]),
+               even_high = interleave_high(rows[0], rows[2]);
+    four_lanes odd_low = interleave_low(rows[1], rows[3]),
+               odd_high = interleave_high(rows[1], rows[3]);
+    four_lanes columns[4] = {interleave_low(even_low, odd_low), interleave_high(even_low, odd_low),
+                             interleave_low(even_high, odd_high),
+                             interleave_high(even_high, odd_high)};
+    for (int i = 0; i < 4; i++)
+        memcpy(target + i * target_stride, &columns[i], sizeof(four_lanes));
+}
+
+static void transpose(float *target, int64_t target_stride, const float *source,
+                      int64_t source_stride, int64_t rows, int64_t columns)
+{
+    int64_t square_rows = rows - rows % 4, square_columns = columns - columns % 4;
+    for (int64_t i = 0; i < square_rows; i += 4)
+        for (int64_t j = 0; j < square_columns; j += 4)
+            transpose_square(target + j * target_stride + i, target_stride,
+                             source + i * source_stride + j, source_stride);
+    for (int64_t i = 0; i < rows; i++)
+        for (int64_t j = i < square_rows ? square_columns : 0; j < columns; j++)
+            target[j * target_stride + i] = source[i * source_stride + j];
+}
+
+/* ---- Arrays of any length ---- */
+
+static void scale(float *x, float factor, int64_t count)
+{
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        x[i] *= factor;
+}
+
+/* Without their signs, floats are in the order of their bits, with NaN last. */
+static float magnitude(const float *x, int64_t count)
+{
+    int32_t highest = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int32_t bits;
+        memcpy(&bits, &x[i], sizeof bits);
+        bits &= INT32_MAX;
+        highest = bits > highest ? bits : highest;
+    }
+    float result;
+    memcpy(&result, &highest, sizeof result);
+    return result;
+}
+
+static void raise_ceilings(float *ceilings, const float *x, int64_t count)
+{
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        ceilings[i] = x[i] > ceilings[i] || isnan(x[i]) ? x[i] : ceilings[i];
+}
+
+/* Two chains hide the comparison's latency. */
+static float largest(const float *x, int64_t count)
+{
+    lanes even = all_lanes(-INFINITY), odd = even;
+    int64_t i = 0;
+    for (; i + 2 * LANES <= count; i += 2 * LANES) {
+        even = max_lanes(load_lanes(x + i, LANES), even);
+        odd = max_lanes(load_lanes(x + i + LANES, LANES), odd);
+    }
+    for (; i < count; i += LANES)
+        even = max_lanes(load_lanes_or(x + i, count - i, -INFINITY), even);
+    return largest_of_lanes(max_lanes(even, odd));
+}
+
+static void add_mask(float *scores, const float *mask, int64_t count)
+{
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        scores[i] += mask[i];
+}
+
+/* ---- Rows of whole strips ---- */
+
+static inline lanes unless_dropped(tw_attention_row row, int64_t position, lanes x)
+{
+    if (!row.draws)
+        return x;
+    return (lanes)((lane_mask)x & (load_lanes(row.draws + position, LANES) >= row.ratio));
+}
+
+static float exponentiate(const tw_attention_row *shared_row, float shift)
+{
+    const tw_attention_row row = *shared_row;
+    lanes total = {0};
+    for (int64_t i = 0; i < row.width; i += LANES) {
+        lanes exponentials = exp_lanes(load_lanes(row.scores + i, LANES) - shift);
+        total += exponentials;
+        store_lanes(row.scores + i, LANES, unless_dropped(row, i, exponentials));
+    }
+    return sum_of_lanes(total);
+}
+
+static float weigh(const tw_attention_row *shared_row, const float *log_sum, float gain,
+                   float *probabilities, float *gradients)
+{
+    const tw_attention_row row = *shared_row;
+    float shift = log_sum[0], logarithm = log_sum[1];
+    lanes total = {0};
+    for (int64_t i = 0; i < row.width; i += LANES) {
+        lanes shares = exp_lanes(load_lanes(row.scores + i, LANES) - shift - logarithm);
+        lanes weights = unless_dropped(row, i, shares * gain);
+        lanes weighted = load_lanes(gradients + i, LANES) * weights;
+        total += weighted;
+        store_lanes(probabilities + i, LANES, shares);
+        store_lanes(row.scores + i, LANES, weights);
+        store_lanes(gradients + i, LANES, weighted);
+    }
+    return sum_of_lanes(total);
+}
+
+static void center(float *gradients, const float *probabilities, float total, int64_t width)
+{
+    for (int64_t i = 0; i < width; i += LANES) {
+        lanes expected = load_lanes(probabilities + i, LANES) * total;
+        store_lanes(gradients + i, LANES, load_lanes(gradients + i, LANES) - expected);
+    }
+}
+
+const tw_attention_loops TW_CPU_FOR_THIS_ISA(tw_attention_loops) = {
+    .transpose = transpose,
+    .scale = scale,
+    .magnitude = magnitude,
+    .raise = raise_ceilings,
+    .largest = largest,
+    .add_mask = add_mask,
+    .exponentiate = exponentiate,
+    .weigh = weigh,
+    .center = center,
+};
