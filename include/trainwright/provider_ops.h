@@ -355,7 +355,8 @@ typedef struct tw_attention_attributes {
  * arrive as strides. An ignored row adds nothing to any gradient, whatever x holds there. */
 #define TW_OP_LINEAR_CROSS_ENTROPY "linear_cross_entropy"
 /* (log_sum, dlosses, then linear_cross_entropy's inputs) -> (those of dx, dweights and dbias that
- * are asked for). Only this op of the two has attributes. */
+ * are asked for). dweights and dbias have the losses' type. Only this op of the two has attributes.
+ * dlogits may be rounded to x's type on its way into the products. */
 #define TW_OP_LINEAR_CROSS_ENTROPY_GRADIENT "linear_cross_entropy_gradient"
 /* (dlosses, then linear_cross_entropy's inputs) -> (losses, then the gradient's outputs): both at
  * once, from one computation of the logits. It has the gradient's attributes. */
