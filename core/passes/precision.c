@@ -8,11 +8,16 @@
 #include "core/base/scalar.h"
 #include "core/graph/rewrite.h"
 #include "core/passes/passes.h"
+#include "ops/descriptors.h"
 #include "ops/ops.h"
-#include "ops/registry.h"
 
 static const double LARGEST_F16 = 0x1.FFCp15;
 static const double LARGEST_BF16 = 0x1.FEp127;
+
+/* Narrowing a weight reads it in f32, as a matmul could. For one too large to stay in the cache,
+ * that pays only beyond this many multiply-adds an element: a batch of 32, forward and backward. */
+static const int64_t LARGE_WEIGHT_ELEMENTS = 32768;
+static const double FEW_PRODUCTS = 64;
 
 /* How a value is read, directly or through ops that follow their inputs. */
 typedef struct demand {
@@ -27,6 +32,7 @@ typedef struct value_forms {
     bool is_activation; /* it depends on work in the low type */
     bool lives_low;     /* its f32 form is only a cast of the low one */
     tw_value *low;
+    double products; /* the multiply-adds of the matmuls that read it, through any views */
 } value_forms;
 
 typedef struct mixer {
@@ -59,11 +65,17 @@ static bool is_narrowable(const tw_node *node, size_t input)
     return node->inputs[input]->dtype == TW_F32 && !is_among(node->op->precision.f32_inputs, input);
 }
 
-/* Constants that plans share are frozen weights, and too large to read for every plan. */
-static bool is_constant_out_of_range(const mixer *state, const tw_value *value)
+static const tw_value *behind_views(const tw_value *value)
 {
     while (value->producer && value->producer->op->level == TW_VIEW)
         value = value->producer->inputs[0];
+    return value;
+}
+
+/* Constants that plans share are frozen weights, and too large to read for every plan. */
+static bool is_constant_out_of_range(const mixer *state, const tw_value *value)
+{
+    value = behind_views(value);
     if (value->kind != TW_VALUE_CONSTANT || value->variable)
         return false;
     int64_t count = tw_shape_count(value->shape);
@@ -82,6 +94,33 @@ static bool constants_fit(const mixer *state, const tw_node *node)
             is_constant_out_of_range(state, node->inputs[i]))
             return false;
     return true;
+}
+
+static void count_products(mixer *state)
+{
+    const tw_graph *graph = state->rewriter.source;
+    for (size_t id = 0; id < graph->nodes.count; id++) {
+        const tw_node *node = graph->nodes.items[id];
+        if (node->op != &tw_op_matmul)
+            continue;
+        tw_shape left = node->inputs[0]->shape;
+        double products =
+            (double)tw_shape_count(node->outputs[0]->shape) * (double)left.dims[left.rank - 1];
+        for (size_t i = 0; i < node->input_count; i++)
+            state->forms[behind_views(node->inputs[i])->id].products += products;
+    }
+}
+
+static bool is_bound_by_its_weight(const mixer *state, const tw_node *node)
+{
+    for (size_t i = 0; node->op == &tw_op_matmul && i < node->input_count; i++) {
+        const tw_value *weight = behind_views(node->inputs[i]);
+        int64_t count = tw_shape_count(weight->shape);
+        if (weight->variable && count >= LARGE_WEIGHT_ELEMENTS &&
+            state->forms[weight->id].products <= FEW_PRODUCTS * (double)count)
+            return true;
+    }
+    return false;
 }
 
 /* ---- Demand, which flows from readers to what they read ---- */
@@ -111,7 +150,8 @@ static demand demand_of_node(const mixer *state, const tw_node *node)
     tw_precision_use use = use_of(node);
     if (use == TW_FOLLOWS_INPUTS)
         return demand_on_outputs(state, node);
-    bool is_low = use == TW_USES_LOW_TYPE && constants_fit(state, node);
+    bool is_low = use == TW_USES_LOW_TYPE && constants_fit(state, node) &&
+                  !is_bound_by_its_weight(state, node);
     return (demand){.low = is_low, .wide = !is_low};
 }
 
@@ -332,6 +372,7 @@ tw_status tw_mix_precision(const tw_graph *graph, tw_dtype low_type, tw_graph **
     if (!effects || !state.forms)
         return tw_rewriter_finish(&state.rewriter, out_graph);
 
+    count_products(&state);
     find_demand(&state, effects);
     for (size_t id = 0; id < graph->nodes.count && !tw_graph_failed(state.rewriter.target); id++)
         mix_node(&state, graph->nodes.items[id]);

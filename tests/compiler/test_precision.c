@@ -6,6 +6,7 @@
 
 #include "core/autodiff/autodiff.h"
 #include "core/device/plugin.h"
+#include "core/device/variable.h"
 #include "core/passes/passes.h"
 #include "tests/support/graphs.h"
 
@@ -152,6 +153,22 @@ START_TEST(a_weight_is_cast_once_before_its_views)
 }
 END_TEST
 
+START_TEST(a_large_weight_is_narrowed_only_if_it_is_read_often_enough)
+{
+    static tw_variable storage[3];
+    static const int64_t rows[] = {32, 65, 32}, reads[] = {2, 1, 3};
+    for (size_t i = 0; i < TW_COUNT_OF(storage); i++) {
+        tw_value *weights = tw_graph_variable(source, "w", TW_F32, TW_SHAPE(256, 128), &storage[i]);
+        for (int64_t read = 0; read < reads[i]; read++)
+            tw_graph_add_result(
+                tw_matmul(input(TW_SHAPE(rows[i], 128)), tw_swap_axes(weights, 0, 1)));
+    }
+    mix(LOW_TYPES[_i]);
+    ck_assert_uint_eq(count(TW_OP_MATMUL, TW_F32), 2);
+    ck_assert_uint_eq(count(TW_OP_MATMUL, LOW_TYPES[_i]), 4);
+}
+END_TEST
+
 START_TEST(an_embedding_table_and_its_gradient_stay_f32)
 {
     tw_value *table = matrix();
@@ -282,6 +299,7 @@ Suite *tw_test_suite(void)
         the_backward_pass_reads_only_low_activations,
         a_shortcut_keeps_the_digits_of_f32,
         a_weight_is_cast_once_before_its_views,
+        a_large_weight_is_narrowed_only_if_it_is_read_often_enough,
         an_embedding_table_and_its_gradient_stay_f32,
         other_types_and_work_without_matmuls_are_untouched,
         rotary_angles_stay_f32,
