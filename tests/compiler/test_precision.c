@@ -255,7 +255,10 @@ START_TEST(a_scaled_seed_reaches_the_linear_loss_in_f32)
     tw_graph_add_result(tw_scale(gradient_of(tw_scale(losses, 1e5), weights), 1e-2));
     mix(LOW_TYPES[_i]);
 
-    ck_assert_uint_eq(count(TW_OP_LINEAR_CROSS_ENTROPY_GRADIENT, LOW_TYPES[_i]), 1);
+    ck_assert_uint_eq(count(TW_OP_LINEAR_CROSS_ENTROPY_GRADIENT, TW_F32), 1);
+    const tw_node *gradient = mixed->results.items[1]->producer->inputs[0]->producer;
+    ck_assert_int_eq(gradient->inputs[1]->dtype, TW_F32);
+    ck_assert_int_eq(gradient->inputs[2]->dtype, LOW_TYPES[_i]);
     assert_results_agree(LOW_TOLERANCE);
 }
 END_TEST
