@@ -1,6 +1,7 @@
 #include "core/step/step.h"
 
 #include "core/autodiff/autodiff.h"
+#include "core/patterns/patterns.h"
 #include "core/step/step_loss.h"
 #include "core/step/update.h"
 
@@ -160,6 +161,13 @@ static void add_outputs(const step_builder *builder)
             tw_graph_add_result(builder->outputs[i]);
 }
 
+/* For once the forward pass has all of its results, since they decide what may be fused away. */
+static void recognize_patterns(const step_builder *builder, tw_value **kept, size_t kept_count)
+{
+    tw_fusions disabled = tw_disabled_fusions(builder->state->settings);
+    tw_recognize_patterns(builder->graph, disabled, kept, kept_count);
+}
+
 /* ---- The backward pass ---- */
 
 static void add_seed(step_builder *builder, tw_value *value, tw_value *gradient)
@@ -234,6 +242,10 @@ static tw_status build_training(step_builder *builder)
     tw_step_kind kind = builder->request->kind;
     tw_value *loss = builder->request->has_loss ? add_losses(builder) : NULL;
     add_outputs(builder);
+    if (loss)
+        recognize_patterns(builder, &loss, 1);
+    else
+        recognize_patterns(builder, builder->outputs, builder->model->outputs.count);
     tw_value **gradients = differentiate(builder, loss);
     TW_TRY(tw_graph_take_status(builder->graph));
 
@@ -280,6 +292,7 @@ static tw_status build(step_builder *builder)
     } else {
         return build_training(builder);
     }
+    recognize_patterns(builder, NULL, 0);
     return tw_graph_take_status(builder->graph);
 }
 
