@@ -19,6 +19,7 @@ add_subdirectory(ops)
 add_subdirectory(providers/cpu)
 add_subdirectory(cli)
 add_subdirectory(examples)
+add_subdirectory(bench)
 include(cmake/Install.cmake)
 
 if(TW_BUILD_TESTS)

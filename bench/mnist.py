@@ -3,16 +3,16 @@
 Every run is a process of its own that trains examples/mnist/mlp.onnx on Fashion-MNIST, and the
 set-ups take turns, so that a drifting machine treats them alike. Trainwright's step includes
 assembling the batch; PyTorch's batches are tensors beforehand. Needs requirements/torch.txt.
+
+Usage: python -m bench.mnist [OPTION...]
 """
 
 import argparse
 import csv
-import ctypes.util
 import gzip
 import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -26,7 +26,8 @@ import onnx
 import torch
 from torch import nn
 
-ROOT = Path(__file__).resolve().parents[1]
+from bench.process import ROOT, ProcessError, find_tcmalloc, module_command, output_of
+
 MODEL = ROOT / "examples/mnist/mlp.onnx"
 BATCH_SIZE = 20
 LEARNING_RATE = 0.01
@@ -54,14 +55,6 @@ def summarize(step_seconds: list[float], accuracy: float) -> Run:
 
 def data_files(folder: Path, part: str) -> tuple[Path, Path]:
     return folder / f"{part}-images-idx3-ubyte.gz", folder / f"{part}-labels-idx1-ubyte.gz"
-
-
-def output_of(command: list[object], environment: dict[str, str] | None = None) -> str:
-    words = [str(word) for word in command]
-    result = subprocess.run(words, env=environment, capture_output=True, text=True, check=False)
-    if result.returncode != 0:
-        sys.exit(f"{' '.join(words)} failed:\n{result.stderr}")
-    return result.stdout
 
 
 # ---- Trainwright ----
@@ -148,8 +141,8 @@ def train_with_torch(options: argparse.Namespace) -> Run:
 
 def run_torch(options: argparse.Namespace, mode: str, allocator: str | None) -> Run:
     flags = [f"--data={options.data}", f"--threads={options.threads}", f"--steps={options.steps}"]
-    environment = {**os.environ, "LD_PRELOAD": allocator} if allocator else None
-    report = output_of([sys.executable, __file__, f"--worker={mode}", *flags], environment)
+    environment = {"LD_PRELOAD": allocator} if allocator else None
+    report = output_of(module_command("mnist", f"--worker={mode}", *flags), environment)
     return Run(**json.loads(report))
 
 
@@ -157,7 +150,7 @@ def run_torch(options: argparse.Namespace, mode: str, allocator: str | None) -> 
 
 
 def list_setups(options: argparse.Namespace) -> dict[str, Callable[[], Run]]:
-    tcmalloc = ctypes.util.find_library("tcmalloc_minimal") or ctypes.util.find_library("tcmalloc")
+    tcmalloc = find_tcmalloc()
     if not tcmalloc:
         print("tcmalloc is not installed, so PyTorch may be short of its best", file=sys.stderr)
 
@@ -196,6 +189,7 @@ def parse_options() -> argparse.Namespace:
     add("--worker", choices=TORCH_MODES, help=argparse.SUPPRESS)
 
     options = parser.parse_args()
+    options.binary, options.data = options.binary.resolve(), options.data.resolve()
     if not WARM_UP_STEPS < options.steps <= EPOCH_STEPS:
         parser.error(f"--steps must be from {WARM_UP_STEPS + 1} to {EPOCH_STEPS}")
     if options.rounds < 1 or options.threads < 1:
@@ -223,4 +217,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except ProcessError as error:
+        sys.exit(str(error))

@@ -1,0 +1,72 @@
+"""Training a workload in a process of its own, with Trainwright or with PyTorch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.files import Files
+from bench.process import Run, find_tcmalloc, module_command, run_training
+from bench.workloads import LEARNING_RATES, WEIGHT_DECAYS, Workload, to_json
+
+
+@dataclass(frozen=True)
+class TorchSetup:
+    compiles: bool = False
+    allocator: str | None = None
+
+    @property
+    def name(self) -> str:
+        mode = "torch.compile" if self.compiles else "PyTorch eager"
+        return f"{mode}, tcmalloc" if self.allocator else mode
+
+
+def torch_setups(may_compile: bool) -> list[TorchSetup]:
+    tcmalloc = find_tcmalloc()
+    allocators = [None, tcmalloc] if tcmalloc else [None]
+    modes = [False, True] if may_compile else [False]
+    return [TorchSetup(compiles, allocator) for compiles in modes for allocator in allocators]
+
+
+@dataclass(frozen=True)
+class Trainers:
+    workload: Workload
+    precision: str
+    files: Files
+    binary: Path
+    compiler_cache: Path  # torch.compile's, which all runs share
+
+    def trainwright(self, model: Path, data: Path, steps: int, *flags: str) -> Run:
+        """Its flags say what to train, and none how to do so quickly."""
+        workload = self.workload
+        command = [
+            *(self.binary, "train", model),
+            f"--train-data={data}",
+            f"--batch-size={workload.batch_size}",
+            f"--optimizer={workload.optimizer}",
+            f"--learning-rate={LEARNING_RATES[workload.optimizer]}",
+            f"--weight-decay={WEIGHT_DECAYS[workload.optimizer]}",
+            f"--precision={self.precision}",
+            f"--steps={steps}",
+            "--device=cpu",
+            *flags,
+        ]
+        if not workload.has_own_loss:
+            command.append("--loss=cross-entropy")
+        if model != self.files.default_model:
+            command += [f"--freeze={name}" for name in workload.buffers]
+        return run_training(command)
+
+    def torch(self, setup: TorchSetup, data: Path, steps: int, *flags: str) -> Run:
+        command = module_command(
+            "torch_train",
+            to_json(self.workload),
+            f"--data={data}",
+            f"--precision={self.precision}",
+            f"--steps={steps}",
+            *flags,
+        )
+        if setup.compiles:
+            command.append("--compile")
+        environment = {"TORCHINDUCTOR_CACHE_DIR": str(self.compiler_cache)}
+        if setup.allocator:
+            environment["LD_PRELOAD"] = setup.allocator
+        return run_training(command, environment)
