@@ -2,24 +2,15 @@
 #include "core/onnx/model.h"
 
 #include "core/onnx/index.h"
+#include "core/onnx/outline.h"
 #include "core/onnx/storage.h"
 #include "core/onnx/wire.h"
-
-/* An initializer of this size is read from the file's mapping and not from a copy. */
-enum {
-    SMALLEST_MAPPED_BYTES = 4096
-};
 
 /* protobuf-c's view of a model's memory. */
 typedef struct parser_memory {
     const tw_model *model;
     bool ran_out;
 } parser_memory;
-
-typedef struct initializer_cursor {
-    tw_model *model;
-    size_t count; /* of the main graph's initializers so far */
-} initializer_cursor;
 
 static void *parser_allocate(void *user_data, size_t bytes)
 {
@@ -39,10 +30,9 @@ static void parser_free(void *user_data, void *block)
         tw_free(model->context, block);
 }
 
+/* The bytes have passed tw_wire_scan. */
 static tw_status unpack(tw_model *model, const unsigned char *bytes, size_t size)
 {
-    TW_TRY(tw_wire_scan(bytes, size, NULL, NULL));
-
     parser_memory memory = {.model = model};
     ProtobufCAllocator allocator = {parser_allocate, parser_free, &memory};
     model->proto = onnx__model_proto__unpack(&allocator, size, bytes);
@@ -59,9 +49,26 @@ static tw_status unpack(tw_model *model, const unsigned char *bytes, size_t size
     return NULL;
 }
 
-static tw_status parse(tw_model *model, const unsigned char *bytes, size_t size)
+static tw_status parse_memory(tw_model *model, const unsigned char *bytes, size_t size)
 {
-    tw_status status = unpack(model, bytes, size);
+    TW_TRY(tw_wire_scan(bytes, size, NULL, NULL));
+    return unpack(model, bytes, size);
+}
+
+/* Large initializers are read from the file's mapping, and are never copied. */
+static tw_status parse_file(tw_model *model, const tw_mapping *file)
+{
+    ProtobufCBinaryData outline;
+    TW_TRY(tw_outline_create(model->context, file, &outline));
+    tw_status status = unpack(model, outline.data, outline.len);
+    tw_free(model->context, outline.data);
+    return status ? status : tw_outline_fill_in(file, model->proto->graph);
+}
+
+/* Takes the status of parsing the bytes, and says what they are if they are no model. */
+static tw_status explain(const tw_model *model, tw_status status, const unsigned char *bytes,
+                         size_t size)
+{
     if (tw_status_code(status) != TW_INVALID_MODEL)
         return tw_annotate(status, "%s", model->source);
 
@@ -73,26 +80,6 @@ static tw_status parse(tw_model *model, const unsigned char *bytes, size_t size)
     return tw_annotate(status, "%s is not a valid ONNX file", model->source);
 }
 
-static bool is_main_initializer(const tw_wire_field *field)
-{
-    return tw_wire_field_is(field, "initializer") && tw_wire_field_is(field->parent, "graph");
-}
-
-/* A visitor that trades the parsed copy of each large initializer for the bytes in the file. */
-static void point_into_file(void *user_data, const tw_wire_field *field)
-{
-    initializer_cursor *cursor = user_data;
-    if (is_main_initializer(field))
-        cursor->count++;
-    if (field->size < SMALLEST_MAPPED_BYTES || !tw_wire_field_is(field, "raw_data") ||
-        !is_main_initializer(field->parent))
-        return;
-
-    Onnx__TensorProto *tensor = cursor->model->proto->graph->initializer[cursor->count - 1];
-    tw_free(cursor->model->context, tensor->raw_data.data);
-    tensor->raw_data.data = (uint8_t *)field->bytes;
-}
-
 static tw_status read_file(tw_model *model, const char *path)
 {
     model->source = model->storage->path = tw_arena_copy_text(&model->arena, path);
@@ -101,8 +88,7 @@ static tw_status read_file(tw_model *model, const char *path)
 
     tw_mapping *file = &model->storage->file;
     TW_TRY(tw_mapping_open(path, file));
-    TW_TRY(parse(model, file->bytes, file->size));
-    TW_TRY(tw_wire_scan(file->bytes, file->size, point_into_file, &(initializer_cursor){model, 0}));
+    TW_TRY(explain(model, parse_file(model, file), file->bytes, file->size));
     tw_mapping_evict(file, file->bytes, file->size);
     return NULL;
 }
@@ -160,7 +146,8 @@ tw_status tw_model_load_memory(tw_context *context, const void *bytes, size_t si
     tw_model *model = create_model(context);
     if (!model)
         return tw_out_of_memory();
-    return finish_loading(model, parse(model, bytes, size), out_model);
+    tw_status status = explain(model, parse_memory(model, bytes, size), bytes, size);
+    return finish_loading(model, status, out_model);
 }
 
 tw_model *tw_model_retain(tw_model *model)
@@ -215,9 +202,14 @@ const tw_tensor *tw_model_output(const tw_model *model, size_t index)
     return model && index < model->outputs.count ? &model->outputs.items[index] : NULL;
 }
 
+const tw_mapping *tw_model_mapping(const tw_model *model, const tw_initializer *initializer)
+{
+    return tw_storage_mapping(model->storage, initializer->proto);
+}
+
 void tw_model_evict(const tw_model *model, const tw_initializer *initializer)
 {
     const tw_tensor *tensor = &initializer->tensor;
-    tw_mapping_evict(tw_storage_mapping(model->storage, initializer->proto), tensor->data,
+    tw_mapping_evict(tw_model_mapping(model, initializer), tensor->data,
                      tw_shape_bytes(tensor->shape, tensor->dtype));
 }

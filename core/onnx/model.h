@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "core/base/file.h"
 #include "core/base/map.h"
 #include "core/base/tensor.h"
 #include "onnx.pb-c.h"
@@ -47,6 +48,8 @@ tw_model *tw_model_derive(tw_model *base);
 /* Takes a reference, which tw_model_destroy gives back. */
 tw_model *tw_model_retain(tw_model *model);
 
+/* The mapping in which an initializer's elements lie, if they lie in any. */
+const tw_mapping *tw_model_mapping(const tw_model *model, const tw_initializer *initializer);
 /* Says that an initializer has been copied elsewhere, so that its pages may leave memory. */
 void tw_model_evict(const tw_model *model, const tw_initializer *initializer);
 

@@ -14,7 +14,7 @@ typedef struct level {
 
 typedef struct record {
     uint64_t number;
-    bool delimited; /* it came with a length */
+    const unsigned char *size_varint; /* NULL unless it came with a length */
     const unsigned char *bytes;
     size_t size;
 } record;
@@ -56,7 +56,7 @@ static bool read_record(level *message, record *out_record)
         size = sizeof(uint64_t);
         break;
     case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED:
-        out_record->delimited = true;
+        out_record->size_varint = message->next;
         if (!read_varint(message, &size))
             return false;
         break;
@@ -101,13 +101,14 @@ static tw_status scan(tw_wire_field root, const ProtobufCMessageDescriptor *desc
                            offset, root.size);
         const ProtobufCFieldDescriptor *declared =
             protobuf_c_message_descriptor_get_field(message->descriptor, (unsigned)found.number);
-        if (!declared || !found.delimited)
+        if (!declared || !found.size_varint)
             continue;
         if (is_repetition(message, declared))
             return tw_fail(TW_INVALID_MODEL, "it has a second '%s' at byte %zu", declared->name,
                            offset);
 
-        tw_wire_field field = {&message->field, declared->name, found.bytes, found.size};
+        tw_wire_field field = {&message->field, declared->name, found.bytes, found.size,
+                               found.size_varint};
         if (visit)
             visit(user_data, &field);
         if (declared->type != PROTOBUF_C_TYPE_MESSAGE)
@@ -123,14 +124,14 @@ static tw_status scan(tw_wire_field root, const ProtobufCMessageDescriptor *desc
 tw_status tw_wire_scan(const unsigned char *bytes, size_t size, tw_wire_visitor visit,
                        void *user_data)
 {
-    tw_wire_field root = {NULL, "model", bytes, size};
+    tw_wire_field root = {NULL, "model", bytes, size, NULL};
     return scan(root, &onnx__model_proto__descriptor, visit, user_data);
 }
 
 tw_status tw_wire_scan_tensor(const unsigned char *bytes, size_t size, tw_wire_visitor visit,
                               void *user_data)
 {
-    tw_wire_field root = {NULL, "tensor", bytes, size};
+    tw_wire_field root = {NULL, "tensor", bytes, size, NULL};
     return scan(root, &onnx__tensor_proto__descriptor, visit, user_data);
 }
 

@@ -14,6 +14,7 @@ typedef struct tw_wire_field {
     const char *name;                   /* as in onnx.proto; "model" for the model itself */
     const unsigned char *bytes;
     size_t size;
+    const unsigned char *size_varint; /* where size is written, up to bytes; NULL for the model */
 } tw_wire_field;
 
 /* The field lasts until the call returns; its bytes are the model's. */

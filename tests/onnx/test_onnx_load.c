@@ -65,6 +65,56 @@ START_TEST(large_weights_stay_in_the_file)
 }
 END_TEST
 
+/* In bytes, on both sides of the smallest that stays in the file, and of a varint's widths. */
+static const int64_t mixed_sizes[] = {1 << 21, 4095, 4096, 1, 16383, 16384, 0, 300000};
+
+static unsigned char mixed_byte(size_t tensor, size_t position)
+{
+    return (unsigned char)(tensor + position % 251);
+}
+
+static const char *save_mixed_sizes(void)
+{
+    Onnx__ModelProto *proto = tw_sample_frame(17);
+    tw_test_node(proto->graph, "Relu", "x", "y");
+    for (size_t i = 0; i < TW_COUNT_OF(mixed_sizes); i++) {
+        const char *name = tw_arena_format(tw_test_arena(), "w%zu", i);
+        Onnx__TensorProto *tensor =
+            tw_test_initializer(proto->graph, name, TW_U8, TW_SHAPE(mixed_sizes[i]), NULL);
+        tw_test_add_entry(&tensor->metadata_props, &tensor->n_metadata_props, "place", "last");
+        for (size_t j = 0; j < tensor->raw_data.len; j++)
+            tensor->raw_data.data[j] = mixed_byte(i, j);
+    }
+    return tw_test_model_file(proto, "mixed.onnx");
+}
+
+static tw_status check_mixed_sizes(tw_context *context, void *path)
+{
+    tw_model *model;
+    TW_TRY(tw_model_load(context, path, &model));
+    ck_assert_uint_eq(model->initializers.count, TW_COUNT_OF(mixed_sizes));
+    for (size_t i = 0; i < model->initializers.count; i++) {
+        const tw_initializer *initializer = &model->initializers.items[i];
+        const unsigned char *bytes = initializer->tensor.data;
+        size_t matches = 0;
+        for (size_t j = 0; j < (size_t)mixed_sizes[i]; j++)
+            matches += bytes[j] == mixed_byte(i, j);
+        ck_assert_uint_eq(matches, initializer->proto->raw_data.len);
+        ck_assert_str_eq(initializer->proto->metadata_props[0]->value, "last");
+    }
+    tw_model_destroy(model);
+    return NULL;
+}
+
+START_TEST(large_weights_are_not_copied_even_while_parsing)
+{
+    size_t largest_bytes;
+    void *path = (void *)save_mixed_sizes();
+    TW_ASSERT_OK(tw_test_watch_allocations(check_mixed_sizes, path, &largest_bytes));
+    ck_assert_uint_lt(largest_bytes, 100000);
+}
+END_TEST
+
 START_TEST(a_model_outlives_its_bytes_and_its_first_owner)
 {
     ProtobufCBinaryData bytes = tw_test_model_bytes(tw_sample_affine());
@@ -223,6 +273,7 @@ Suite *tw_test_suite(void)
     tcase_add_test(tests, inputs_and_outputs_are_described);
     tcase_add_test(tests, nodes_answer_questions);
     tcase_add_test(tests, large_weights_stay_in_the_file);
+    tcase_add_test(tests, large_weights_are_not_copied_even_while_parsing);
     tcase_add_test(tests, a_model_outlives_its_bytes_and_its_first_owner);
     tcase_add_test(tests, the_default_domain_has_two_names);
     tcase_add_test(tests, opsets_out_of_range_are_unsupported);
