@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* Initial values that must be converted or zeroed pass through a buffer of this many elements. */
-#define STAGED_ELEMENTS (INT64_C(1) << 18)
+#define STAGED_ELEMENTS (INT64_C(1) << 21)
 
 size_t tw_variable_bytes(const tw_variable *variable)
 {
@@ -37,26 +37,45 @@ static void write_initial(const tw_variable *variable, int64_t first, int64_t co
     }
 }
 
-static tw_status upload_initial(const tw_variable *variable)
+/* The initial elements, if they are on the host in the variable's own type. */
+static const void *ready_elements(const tw_variable *variable)
+{
+    if (variable->written)
+        return variable->written;
+    return variable->initial_dtype == variable->dtype ? variable->initial : NULL;
+}
+
+static tw_status upload_staged(const tw_variable *variable)
 {
     tw_target *target = variable->target;
     size_t size = tw_dtype_size(variable->dtype);
     int64_t total = tw_shape_count(variable->shape);
     int64_t chunk = total < STAGED_ELEMENTS ? total : STAGED_ELEMENTS;
-    void *staging = tw_allocate_uninitialized(target->context, (size_t)chunk * size);
+    void *staging = tw_allocate(target->context, (size_t)chunk, size);
     if (!staging)
         return tw_out_of_memory();
 
     tw_status status = NULL;
     for (int64_t first = 0; first < total && !status; first += chunk) {
         int64_t count = total - first < chunk ? total - first : chunk;
-        write_initial(variable, first, count, staging);
+        if (variable->initial)
+            write_initial(variable, first, count, staging);
         char *memory = (char *)variable->memory + (size_t)first * size;
         status = tw_target_upload(target, memory, staging, (size_t)count * size);
         status = tw_target_wait(target, status);
     }
     tw_free(target->context, staging);
     return status;
+}
+
+static tw_status upload_initial(const tw_variable *variable)
+{
+    const void *elements = ready_elements(variable);
+    if (!elements)
+        return upload_staged(variable);
+    tw_target *target = variable->target;
+    return tw_target_wait(
+        target, tw_target_upload(target, variable->memory, elements, tw_variable_bytes(variable)));
 }
 
 static void drop_written(tw_variable *variable)
@@ -78,6 +97,9 @@ tw_status tw_variable_load(tw_variable *variable)
         return status;
     }
     drop_written(variable);
+    if (variable->initial_file)
+        tw_mapping_evict(variable->initial_file, variable->initial,
+                         tw_shape_bytes(variable->shape, variable->initial_dtype));
     return NULL;
 }
 

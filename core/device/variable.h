@@ -2,17 +2,20 @@
 #ifndef TW_DEVICE_VARIABLE_H
 #define TW_DEVICE_VARIABLE_H
 
+#include "core/base/file.h"
 #include "core/base/shape.h"
 #include "core/device/devices.h"
 #include "core/graph/graph.h"
 
-/* Set the first four fields and zero the rest. The first plan that uses a variable decides its
+/* Set the first five fields and zero the rest. The first plan that uses a variable decides its
  * device, and the first step that does gives it memory there. */
 struct tw_variable {
     tw_dtype dtype;
     tw_shape shape;
     const void *initial; /* borrowed and dense, or NULL for zeros */
     tw_dtype initial_dtype;
+    /* Optional: a file that initial may lie in, whose pages leave memory once they are copied. */
+    const tw_mapping *initial_file;
 
     tw_target *target;   /* NULL until it is placed */
     int device;          /* the target's position in its list */

@@ -7,7 +7,8 @@ enum {
     MOST_COPIED_BYTES = 16 * 1024
 };
 
-static tw_weight create_weight(const tw_initializer *initializer, tw_choice choice)
+static tw_weight create_weight(const tw_model *model, const tw_initializer *initializer,
+                               tw_choice choice)
 {
     const tw_tensor *tensor = &initializer->tensor;
     bool is_parameter = choice.role == TW_ROLE_PARAMETER;
@@ -21,6 +22,7 @@ static tw_weight create_weight(const tw_initializer *initializer, tw_choice choi
     weight.pending = zeros;
     weight.variable.initial = tensor->data;
     weight.variable.initial_dtype = tensor->dtype;
+    weight.variable.initial_file = tw_model_mapping(model, initializer);
     return weight;
 }
 
@@ -37,9 +39,13 @@ tw_status tw_weights_create(tw_model *model, const tw_parameter_options *options
     if (!out_weights->items)
         return tw_out_of_memory();
     out_weights->count = count;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        const tw_initializer *initializer = &parameters->model->initializers.items[i];
         out_weights->items[i] =
-            create_weight(&parameters->model->initializers.items[i], parameters->choices[i]);
+            create_weight(parameters->model, initializer, parameters->choices[i]);
+        /* Choosing has read it, and a tied one is never read again. */
+        tw_model_evict(parameters->model, initializer);
+    }
 
     for (size_t i = 0; i < count; i++) {
         const tw_weight *weight = &out_weights->items[i];
