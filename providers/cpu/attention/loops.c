@@ -4,7 +4,17 @@
 
 _Static_assert(TW_ATTENTION_STRIP % LANES == 0, "strips must be whole vectors");
 
-/* ---- Transposing ---- */
+/* ---- Moving matrices ---- */
+
+/* Rows are too short to pay for a call of memcpy each. */
+static void copy(float *target, int64_t target_stride, const float *source, int64_t source_stride,
+                 int64_t rows, int64_t columns)
+{
+    for (int64_t i = 0; i < rows; i++)
+        for (int64_t j = 0; j < columns; j += LANES)
+            store_lanes(target + i * target_stride + j, columns - j,
+                        load_lanes(source + i * source_stride + j, columns - j));
+}
 
 static inline four_lanes interleave_low(four_lanes a, four_lanes b)
 {
@@ -146,6 +156,7 @@ static void center(float *gradients, const float *probabilities, float total, in
 }
 
 const tw_attention_loops TW_CPU_FOR_THIS_ISA(tw_attention_loops) = {
+    .copy = copy,
     .transpose = transpose,
     .scale = scale,
     .magnitude = magnitude,

@@ -20,6 +20,9 @@ typedef struct tw_attention_row {
 } tw_attention_row;
 
 typedef struct tw_attention_loops {
+    /* target [rows, columns] = source [rows, columns] */
+    void (*copy)(float *target, int64_t target_stride, const float *source, int64_t source_stride,
+                 int64_t rows, int64_t columns);
     /* target [columns, rows] = source [rows, columns] */
     void (*transpose)(float *target, int64_t target_stride, const float *source,
                       int64_t source_stride, int64_t rows, int64_t columns);

@@ -31,6 +31,11 @@ static int64_t element_size(const tw_attention_operand *operand)
     return operand->widen ? sizeof(uint16_t) : sizeof(float);
 }
 
+static bool is_like_panel(const tw_attention_matrix *matrix)
+{
+    return !matrix->operand->widen && matrix->column_stride == 1;
+}
+
 static char *element_at(const tw_attention_matrix *matrix, int64_t row, int64_t column)
 {
     int64_t offset = row * matrix->row_stride + column * matrix->column_stride;
@@ -94,7 +99,7 @@ static void load_row(const tw_attention_matrix *matrix, int64_t row, int64_t cou
 const float *tw_attention_read_row(const tw_attention_matrix *matrix, int64_t row, int64_t count,
                                    float *buffer)
 {
-    if (!matrix->operand->widen && matrix->column_stride == 1)
+    if (is_like_panel(matrix))
         return (const float *)element_at(matrix, row, 0);
     load_row(matrix, row, count, buffer);
     return buffer;
@@ -127,10 +132,13 @@ void tw_attention_load(tw_attention_matrix matrix, float *panel, int64_t stride)
 {
     if (matrix.column_stride != 1 && matrix.row_stride == 1) {
         load_transposed(tw_attention_transposed(matrix), panel, stride);
-        return;
+    } else if (is_like_panel(&matrix)) {
+        matrix.operand->loops->copy(panel, stride, (const float *)matrix.data, matrix.row_stride,
+                                    matrix.rows, matrix.columns);
+    } else {
+        for (int64_t row = 0; row < matrix.rows; row++)
+            load_row(&matrix, row, matrix.columns, panel + row * stride);
     }
-    for (int64_t row = 0; row < matrix.rows; row++)
-        load_row(&matrix, row, matrix.columns, panel + row * stride);
 }
 
 /* ---- Storing ---- */
@@ -155,6 +163,11 @@ static void store_row(const tw_attention_matrix *matrix, int64_t row, const floa
 
 void tw_attention_store(tw_attention_matrix matrix, const float *panel, int64_t stride)
 {
+    if (is_like_panel(&matrix)) {
+        matrix.operand->loops->copy((float *)matrix.data, matrix.row_stride, panel, stride,
+                                    matrix.rows, matrix.columns);
+        return;
+    }
     for (int64_t row = 0; row < matrix.rows; row++)
         store_row(&matrix, row, panel + row * stride);
 }
