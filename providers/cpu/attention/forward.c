@@ -1,7 +1,6 @@
 /* Attention. A task is one block of queries. */
 #include <math.h>
 
-#include "attention/mask_map.h"
 #include "attention/scorer.h"
 #include "kernels.h"
 
@@ -9,7 +8,7 @@ typedef struct forward_plan {
     tw_cpu_schedule schedule;
     tw_attention_problem problem;
     tw_attention_operand y, log_sum;
-    tw_attention_scratch_sizes sizes; /* the mask's map is all that is shared */
+    tw_attention_scratch measured;
 } forward_plan;
 
 typedef struct workspace {
@@ -29,15 +28,14 @@ static workspace take_workspace(tw_attention_scratch *scratch, const tw_attentio
 static workspace workspace_of(const tw_cpu_share *share)
 {
     const forward_plan *plan = share->plan;
-    tw_attention_scratch scratch = tw_attention_own_scratch(share, plan->sizes);
+    tw_attention_scratch scratch = tw_attention_scratch_of(&plan->measured, share);
     return take_workspace(&scratch, &plan->problem, share->operands);
 }
 
 static void survey_mask(const tw_cpu_share *share)
 {
-    tw_attention_scorer scorer = workspace_of(share).scorer;
-    tw_attention_survey(scorer.problem, share, share->scratch, scorer.mask_row,
-                        scorer.scores.elements);
+    workspace space = workspace_of(share);
+    tw_attention_survey(&space.scorer.map, share);
 }
 
 static void load_group(workspace *space, int64_t group)
@@ -94,17 +92,9 @@ static void attend_blocks(const tw_cpu_share *share)
         int64_t index = tw_attention_zigzag(task % problem->blocks, problem->blocks);
         tw_attention_block block = tw_attention_block_at(problem, task / problem->blocks, index);
         tw_attention_load_queries(&space.scorer, &block);
-        block.keys = tw_attention_needed_keys(&space.scorer, share->scratch, &block);
+        block.keys = tw_attention_needed_keys(&space.scorer, &block);
         attend(plan, &space, &block);
     }
-}
-
-static tw_attention_scratch_sizes measure_scratch(const tw_attention_problem *problem)
-{
-    tw_attention_scratch shared = {0}, own = {0};
-    tw_attention_take_floats(&shared, tw_attention_map_size(problem));
-    take_workspace(&own, problem, NULL);
-    return (tw_attention_scratch_sizes){shared.used, own.used};
 }
 
 static tw_code prepare(tw_device *device, const tw_node_view *node, tw_kernel **out_kernel,
@@ -119,8 +109,8 @@ static tw_code prepare(tw_device *device, const tw_node_view *node, tw_kernel **
                          tw_attention_cost(problem, problem->block_rows * problem->keys));
     plan.schedule = (tw_cpu_schedule){
         {{survey_mask, tw_attention_survey_plan(problem, device->threads)}, {attend_blocks, work}}};
-    plan.sizes = measure_scratch(problem);
-    *out_scratch_bytes = tw_attention_scratch_bytes(&plan.schedule, plan.sizes);
+    take_workspace(&plan.measured, problem, NULL);
+    *out_scratch_bytes = tw_attention_scratch_bytes(&plan.measured, &plan.schedule);
     return tw_cpu_keep(&plan, sizeof plan, out_kernel, out_error);
 }
 

@@ -9,7 +9,6 @@
  * y may have been rounded to a half, so the row is summed instead. */
 #include <string.h>
 
-#include "attention/mask_map.h"
 #include "attention/scorer.h"
 #include "kernels.h"
 
@@ -37,35 +36,22 @@ typedef struct gradient_plan {
     tw_attention_problem problem;
     tw_attention_operand log_sum, dy, dq, dk, dv, dmask;
     bool gives_dmask;
-    tw_attention_scratch_sizes sizes;
+    tw_attention_scratch measured;
 } gradient_plan;
 
 /* ---- Scratch ---- */
 
-/* What a pass leaves for those after it. */
-typedef struct findings {
-    float *map;
-    tw_cpu_range *needed_keys; /* of each block */
-    float *totals;             /* of each query */
-} findings;
-
 typedef struct workspace {
     const gradient_plan *plan;
-    findings found;
     tw_attention_scorer scorer; /* its scores become the weights */
     tw_attention_panel keys, value_tiles, dy;
     tw_attention_panel dscores, dq, dk, dv;
     float *probabilities; /* of one row */
-} workspace;
 
-static findings take_findings(tw_attention_scratch *scratch, const tw_attention_problem *problem)
-{
-    findings found = {.map = tw_attention_take_floats(scratch, tw_attention_map_size(problem))};
-    found.needed_keys =
-        tw_attention_take(scratch, problem->heads * problem->blocks, sizeof *found.needed_keys);
-    found.totals = tw_attention_take_floats(scratch, problem->heads * problem->queries);
-    return found;
-}
+    /* Shared: what the pass by blocks leaves for the pass by tiles. */
+    tw_cpu_range *needed_keys; /* of each block */
+    float *totals;             /* of each query */
+} workspace;
 
 static workspace take_workspace(tw_attention_scratch *scratch, const gradient_plan *plan,
                                 void *const *operands)
@@ -79,22 +65,24 @@ static workspace take_workspace(tw_attention_scratch *scratch, const gradient_pl
     space.dq = tw_attention_take_by_query(scratch, problem, problem->key_size);
     space.dk = tw_attention_take_by_key(scratch, problem, problem->key_size);
     space.dv = tw_attention_take_by_key(scratch, problem, problem->value_size);
-    space.probabilities = tw_attention_take_floats(scratch, tw_attention_padded(problem->keys));
+    space.probabilities =
+        tw_attention_take_floats(&scratch->own, tw_attention_padded(problem->keys));
+    space.needed_keys = tw_attention_take(&scratch->shared, problem->heads * problem->blocks,
+                                          sizeof *space.needed_keys);
+    space.totals = tw_attention_take_floats(&scratch->shared, problem->heads * problem->queries);
     return space;
 }
 
 static workspace workspace_of(const tw_cpu_share *share)
 {
     const gradient_plan *plan = share->plan;
-    tw_attention_scratch own = tw_attention_own_scratch(share, plan->sizes);
-    workspace space = take_workspace(&own, plan, share->operands);
-    space.found = take_findings(&(tw_attention_scratch){.memory = share->scratch}, &plan->problem);
-    return space;
+    tw_attention_scratch scratch = tw_attention_scratch_of(&plan->measured, share);
+    return take_workspace(&scratch, plan, share->operands);
 }
 
 static tw_cpu_range *needed_keys_of(const workspace *space, const tw_attention_block *block)
 {
-    return &space->found.needed_keys[block->head * space->plan->problem.blocks + block->index];
+    return &space->needed_keys[block->head * space->plan->problem.blocks + block->index];
 }
 
 /* ---- Loading ---- */
@@ -136,7 +124,7 @@ static void differentiate_scores(const workspace *space, const tw_attention_bloc
                                  bool has_whole_rows)
 {
     const tw_attention_problem *problem = &space->plan->problem;
-    float *totals = space->found.totals + block->head * problem->queries + block->queries.begin;
+    float *totals = space->totals + block->head * problem->queries + block->queries.begin;
     float log_sums[TW_ATTENTION_MAX_BLOCK_ROWS][TW_ATTENTION_LOG_SUM_TERMS];
     tw_attention_load(rows_of(space, &space->plan->log_sum, block->head, block->queries),
                       (float *)log_sums, TW_ATTENTION_LOG_SUM_TERMS);
@@ -172,7 +160,7 @@ static tw_attention_block differentiate_queries(const workspace *space, int64_t 
     const tw_attention_problem *problem = &plan->problem;
     tw_attention_block block = tw_attention_block_at(problem, head, index);
     load_block(space, &block);
-    block.keys = tw_attention_needed_keys(&space->scorer, space->found.map, &block);
+    block.keys = tw_attention_needed_keys(&space->scorer, &block);
     differentiate_scores(space, &block, true);
 
     tw_attention_matrix dq = rows_of(space, &plan->dq, head, block.queries);
@@ -211,8 +199,7 @@ static void store_key_sums(const workspace *space, int64_t group, tw_cpu_range k
 static void survey_mask(const tw_cpu_share *share)
 {
     workspace space = workspace_of(share);
-    tw_attention_survey(&space.plan->problem, share, space.found.map, space.scorer.mask_row,
-                        space.probabilities);
+    tw_attention_survey(&space.scorer.map, share);
 }
 
 static void differentiate_groups(const tw_cpu_share *share)
@@ -315,14 +302,6 @@ static tw_cpu_schedule choose_passes(const tw_attention_problem *problem, int th
     return (tw_cpu_schedule){{survey, by_group}};
 }
 
-static tw_attention_scratch_sizes measure_scratch(const gradient_plan *plan)
-{
-    tw_attention_scratch shared = {0}, own = {0};
-    take_findings(&shared, &plan->problem);
-    take_workspace(&own, plan, NULL);
-    return (tw_attention_scratch_sizes){shared.used, own.used};
-}
-
 static tw_code prepare(tw_device *device, const tw_node_view *node, tw_kernel **out_kernel,
                        size_t *out_scratch_bytes, tw_message *out_error)
 {
@@ -339,8 +318,8 @@ static tw_code prepare(tw_device *device, const tw_node_view *node, tw_kernel **
     if (plan.gives_dmask)
         plan.dmask = tw_attention_operand_at(device, node, outputs + DMASK_OUTPUT);
     plan.schedule = choose_passes(&plan.problem, device->threads);
-    plan.sizes = measure_scratch(&plan);
-    *out_scratch_bytes = tw_attention_scratch_bytes(&plan.schedule, plan.sizes);
+    take_workspace(&plan.measured, &plan, NULL);
+    *out_scratch_bytes = tw_attention_scratch_bytes(&plan.measured, &plan.schedule);
     return tw_cpu_keep(&plan, sizeof plan, out_kernel, out_error);
 }
 

@@ -80,11 +80,14 @@ static float magnitude(const float *x, int64_t count)
     return result;
 }
 
-static void raise_ceilings(float *ceilings, const float *x, int64_t count)
+static void enclose(float *lows, float *highs, const float *x, int64_t count)
 {
 #pragma omp simd
-    for (int64_t i = 0; i < count; i++)
-        ceilings[i] = x[i] > ceilings[i] || isnan(x[i]) ? x[i] : ceilings[i];
+    for (int64_t i = 0; i < count; i++) {
+        float element = x[i], low = lows[i], high = highs[i];
+        lows[i] = element < low ? element : low;
+        highs[i] = element > high || isnan(element) ? element : high;
+    }
 }
 
 /* Two chains hide the comparison's latency. */
@@ -160,7 +163,7 @@ const tw_attention_loops TW_CPU_FOR_THIS_ISA(tw_attention_loops) = {
     .transpose = transpose,
     .scale = scale,
     .magnitude = magnitude,
-    .raise = raise_ceilings,
+    .enclose = enclose,
     .largest = largest,
     .add_mask = add_mask,
     .exponentiate = exponentiate,

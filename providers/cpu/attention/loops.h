@@ -30,8 +30,8 @@ typedef struct tw_attention_loops {
     void (*scale)(float *x, float factor, int64_t count);
     /* The largest absolute value; NaN if any is. */
     float (*magnitude)(const float *x, int64_t count);
-    /* ceilings = max(ceilings, x), NaN if either is. */
-    void (*raise)(float *ceilings, const float *x, int64_t count);
+    /* lows = min(lows, x) and highs = max(highs, x). Only highs take on and keep a NaN. */
+    void (*enclose)(float *lows, float *highs, const float *x, int64_t count);
     /* Passes over NaN; of nothing, -infinity. */
     float (*largest)(const float *x, int64_t count);
 

@@ -2,18 +2,9 @@
 
 #include <math.h>
 
-/* A block's entry in the map. */
-enum {
-    FLOOR,
-    FIRST_CEILING,
-};
+#define STRIP TW_ATTENTION_STRIP
 
-static int64_t entry_size(const tw_attention_problem *problem)
-{
-    return FIRST_CEILING + tw_cpu_pieces(problem->keys, TW_ATTENTION_STRIP);
-}
-
-/* ---- Which heads share a mask ---- */
+/* ---- Entries, one for each block of each distinct mask ---- */
 
 static int64_t distinct_along(const tw_attention_problem *problem, int axis)
 {
@@ -29,40 +20,64 @@ static int64_t entry_count(const tw_attention_problem *problem)
            distinct_along(problem, TW_ATTENTION_HEAD_AXIS) * problem->blocks;
 }
 
-static int64_t mask_of_head(const tw_attention_problem *problem, int64_t head)
+static int64_t entry_of(const tw_attention_problem *problem, const tw_attention_block *block)
 {
-    int64_t batch = head / problem->mask.layout.dims[TW_ATTENTION_HEAD_AXIS];
+    int64_t batch = block->head / problem->mask.layout.dims[TW_ATTENTION_HEAD_AXIS] %
+                    distinct_along(problem, TW_ATTENTION_BATCH_AXIS);
     int64_t per_batch = distinct_along(problem, TW_ATTENTION_HEAD_AXIS);
-    return batch % distinct_along(problem, TW_ATTENTION_BATCH_AXIS) * per_batch + head % per_batch;
+    int64_t mask = batch * per_batch + block->head % per_batch;
+    return mask * problem->blocks + block->index;
 }
 
-static int64_t first_head_of_mask(const tw_attention_problem *problem, int64_t mask)
+/* The first of the blocks that have this entry. */
+static tw_attention_block block_of(const tw_attention_problem *problem, int64_t entry)
 {
+    int64_t mask = entry / problem->blocks;
     int64_t per_batch = distinct_along(problem, TW_ATTENTION_HEAD_AXIS);
-    return mask / per_batch * problem->mask.layout.dims[TW_ATTENTION_HEAD_AXIS] + mask % per_batch;
+    int64_t head =
+        mask / per_batch * problem->mask.layout.dims[TW_ATTENTION_HEAD_AXIS] + mask % per_batch;
+    return tw_attention_block_at(problem, head, entry % problem->blocks);
 }
 
-int64_t tw_attention_map_size(const tw_attention_problem *problem)
+static tw_attention_strip *strips_of(const tw_attention_map *map, int64_t entry)
 {
-    return entry_count(problem) * entry_size(problem);
+    return map->strips + entry * tw_cpu_pieces(map->problem->keys, STRIP);
 }
 
-/* ---- Making the map ---- */
+tw_attention_map tw_attention_take_map(tw_attention_scratch *scratch,
+                                       const tw_attention_problem *problem)
+{
+    tw_attention_map map = {.problem = problem};
+    if (!problem->has_mask)
+        return map;
+    int64_t strips = entry_count(problem) * tw_cpu_pieces(problem->keys, STRIP);
+    map.floors = tw_attention_take_floats(&scratch->shared, entry_count(problem));
+    map.strips = tw_attention_take(&scratch->shared, strips, sizeof *map.strips);
+    map.row = tw_attention_take_floats(&scratch->own, problem->keys);
+    map.column_lows = tw_attention_take_floats(&scratch->own, problem->keys);
+    map.column_highs = tw_attention_take_floats(&scratch->own, problem->keys);
+    return map;
+}
+
+/* ---- The survey ---- */
 
 tw_cpu_work tw_attention_survey_plan(const tw_attention_problem *problem, int threads)
 {
     return tw_cpu_work_plan(threads, entry_count(problem), problem->block_rows * problem->keys);
 }
 
-/* Writes the largest value of each column, and returns the floor. Rows with nothing above -infinity
- * give zeros whatever keys they get, and so do not lower it. */
-static float survey_rows(const tw_attention_problem *problem, void *const *operands,
-                         const tw_attention_block *block, float *row_buffer, float *out_columns)
+/* Bounds each column, and returns the floor. Values that causality hides do not count. Nor does a
+ * row with nothing above -infinity lower the floor, since it gives zeros whatever keys it gets. */
+static float survey_rows(const tw_attention_map *map, void *const *operands,
+                         const tw_attention_block *block)
 {
+    const tw_attention_problem *problem = map->problem;
     tw_attention_matrix mask =
         tw_attention_rows_of(&problem->mask, operands, block->head, block->queries);
-    for (int64_t key = 0; key < block->keys.end; key++)
-        out_columns[key] = -INFINITY;
+    for (int64_t key = 0; key < block->keys.end; key++) {
+        map->column_lows[key] = INFINITY;
+        map->column_highs[key] = -INFINITY;
+    }
 
     float lowest_peak = INFINITY;
     int64_t previous_count = 0;
@@ -73,8 +88,8 @@ static float survey_rows(const tw_attention_problem *problem, void *const *opera
             continue;
         previous_count = count;
 
-        const float *values = tw_attention_read_row(&mask, row, count, row_buffer);
-        problem->loops->raise(out_columns, values, count);
+        const float *values = tw_attention_read_row(&mask, row, count, map->row);
+        problem->loops->enclose(map->column_lows, map->column_highs, values, count);
         float peak = problem->loops->largest(values, count);
         if (peak > -INFINITY && peak < lowest_peak)
             lowest_peak = peak;
@@ -82,52 +97,72 @@ static float survey_rows(const tw_attention_problem *problem, void *const *opera
     return lowest_peak;
 }
 
-/* NaN if any is, which keeps the strip. */
-static float ceiling_of(const float *columns, int64_t count)
+static tw_attention_strip summarize(const tw_attention_map *map, tw_cpu_range keys)
 {
-    float ceiling = -INFINITY;
-    for (int64_t i = 0; i < count; i++) {
-        if (columns[i] > ceiling || isnan(columns[i]))
-            ceiling = columns[i];
+    tw_attention_strip strip = {.highest = -INFINITY, .is_zero = true};
+    for (int64_t key = keys.begin; key < keys.end; key++) {
+        float high = map->column_highs[key];
+        if (high > strip.highest || isnan(high))
+            strip.highest = high;
+        strip.is_zero &= high == 0 && map->column_lows[key] == 0;
     }
-    return ceiling;
+    return strip;
 }
 
-void tw_attention_survey(const tw_attention_problem *problem, const tw_cpu_share *share, float *map,
-                         float *row_buffer, float *column_buffer)
+void tw_attention_survey(const tw_attention_map *map, const tw_cpu_share *share)
 {
-    for (int64_t task = share->begin; task < share->end; task++) {
-        int64_t head = first_head_of_mask(problem, task / problem->blocks);
-        tw_attention_block block = tw_attention_block_at(problem, head, task % problem->blocks);
-        float *entry = map + task * entry_size(problem);
-        entry[FLOOR] = survey_rows(problem, share->operands, &block, row_buffer, column_buffer);
-        for (int64_t key = 0; key < block.keys.end; key += TW_ATTENTION_STRIP)
-            entry[FIRST_CEILING + key / TW_ATTENTION_STRIP] = ceiling_of(
-                column_buffer + key, tw_cpu_min(block.keys.end - key, TW_ATTENTION_STRIP));
+    for (int64_t entry = share->begin; entry < share->end; entry++) {
+        tw_attention_block block = block_of(map->problem, entry);
+        map->floors[entry] = survey_rows(map, share->operands, &block);
+        tw_attention_strip *strips = strips_of(map, entry);
+        for (int64_t key = 0; key < block.keys.end; key += STRIP)
+            strips[key / STRIP] =
+                summarize(map, (tw_cpu_range){key, tw_cpu_min(key + STRIP, block.keys.end)});
     }
 }
 
-/* ---- Reading it ---- */
+/* ---- Reading the map ---- */
 
-/* These are the kernels' own operations on the worst case. Rounding never reverses an order, so
- * the kernels' exponents are no higher. */
-static bool is_hidden(const float *entry, int64_t strip, float bound)
+static tw_cpu_range strips_covering(tw_cpu_range keys)
 {
-    float highest_score = entry[FIRST_CEILING + strip] + bound;
-    float lowest_shift = entry[FLOOR] - bound;
-    return highest_score - lowest_shift < TW_ATTENTION_UNDERFLOW;
+    return (tw_cpu_range){keys.begin / STRIP, tw_cpu_pieces(keys.end, STRIP)};
 }
 
-tw_cpu_range tw_attention_unmasked_keys(const tw_attention_problem *problem, const float *map,
+static tw_cpu_range keys_within(tw_cpu_range strips, tw_cpu_range keys)
+{
+    if (strips.begin == strips.end)
+        return (tw_cpu_range){0, 0};
+    return (tw_cpu_range){strips.begin * STRIP, tw_cpu_min(strips.end * STRIP, keys.end)};
+}
+
+/* These are the kernels' own operations on the worst case. Rounding never reverses an order, so the
+ * kernels' exponents are no higher. */
+static bool is_hidden(tw_attention_strip strip, float bound, float lowest_shift)
+{
+    return strip.highest + bound - lowest_shift < TW_ATTENTION_UNDERFLOW;
+}
+
+tw_cpu_range tw_attention_unhidden_keys(const tw_attention_map *map,
                                         const tw_attention_block *block, float bound)
 {
-    int64_t position = mask_of_head(problem, block->head) * problem->blocks + block->index;
-    const float *entry = map + position * entry_size(problem);
-    int64_t begin = 0, end = tw_cpu_pieces(block->keys.end, TW_ATTENTION_STRIP);
-    while (begin < end && is_hidden(entry, end - 1, bound))
-        end--;
-    while (begin < end && is_hidden(entry, begin, bound))
-        begin++;
-    return (tw_cpu_range){begin * TW_ATTENTION_STRIP,
-                          tw_cpu_min(end * TW_ATTENTION_STRIP, block->keys.end)};
+    int64_t entry = entry_of(map->problem, block);
+    const tw_attention_strip *strips = strips_of(map, entry);
+    float lowest_shift = map->floors[entry] - bound;
+    tw_cpu_range kept = strips_covering(block->keys);
+    while (kept.begin < kept.end && is_hidden(strips[kept.end - 1], bound, lowest_shift))
+        kept.end--;
+    while (kept.begin < kept.end && is_hidden(strips[kept.begin], bound, lowest_shift))
+        kept.begin++;
+    return keys_within(kept, block->keys);
+}
+
+tw_cpu_range tw_attention_biased_keys(const tw_attention_map *map, const tw_attention_block *block)
+{
+    const tw_attention_strip *strips = strips_of(map, entry_of(map->problem, block));
+    tw_cpu_range kept = strips_covering(block->keys);
+    while (kept.begin < kept.end && strips[kept.end - 1].is_zero)
+        kept.end--;
+    while (kept.begin < kept.end && strips[kept.begin].is_zero)
+        kept.begin++;
+    return keys_within(kept, block->keys);
 }

@@ -9,7 +9,7 @@ _Static_assert(TILE % TW_ATTENTION_STRIP == 0, "tiles must be whole strips");
 tw_attention_panel tw_attention_take_by_query(tw_attention_scratch *scratch,
                                               const tw_attention_problem *problem, int64_t size)
 {
-    return (tw_attention_panel){tw_attention_take_floats(scratch, problem->block_rows * size),
+    return (tw_attention_panel){tw_attention_take_floats(&scratch->own, problem->block_rows * size),
                                 size};
 }
 
@@ -17,7 +17,7 @@ tw_attention_panel tw_attention_take_by_key(tw_attention_scratch *scratch,
                                             const tw_attention_problem *problem, int64_t size)
 {
     int64_t rows = tw_cpu_pieces(problem->keys, TILE) * TILE;
-    return (tw_attention_panel){tw_attention_take_floats(scratch, rows * size), size};
+    return (tw_attention_panel){tw_attention_take_floats(&scratch->own, rows * size), size};
 }
 
 /* With an odd number of strips in a row, a column is spread over all of the cache's sets. */

@@ -3,19 +3,17 @@
 #include <float.h>
 #include <math.h>
 
-#include "attention/mask_map.h"
-
 tw_attention_scorer tw_attention_take_scorer(tw_attention_scratch *scratch,
                                              const tw_attention_problem *problem,
                                              void *const *operands)
 {
     tw_attention_scorer scorer = {.problem = problem, .operands = operands};
+    scorer.map = tw_attention_take_map(scratch, problem);
     scorer.queries = tw_attention_take_by_query(scratch, problem, problem->key_size);
     scorer.key_tiles = tw_attention_take_by_key(scratch, problem, problem->key_size);
     scorer.scores = tw_attention_take_pairs(scratch, problem);
-    scorer.mask_row = tw_attention_take_floats(scratch, problem->keys);
-    scorer.draws =
-        tw_attention_take_floats(scratch, TW_CPU_RANDOM_BLOCK + tw_attention_padded(problem->keys));
+    scorer.draws = tw_attention_take_floats(&scratch->own, TW_CPU_RANDOM_BLOCK +
+                                                               tw_attention_padded(problem->keys));
     return scorer;
 }
 
@@ -41,7 +39,7 @@ void tw_attention_load_queries(const tw_attention_scorer *scorer, const tw_atten
     problem->loops->scale(scorer->queries.elements, problem->scale, q.rows * q.columns);
 }
 
-tw_cpu_range tw_attention_needed_keys(const tw_attention_scorer *scorer, const float *map,
+tw_cpu_range tw_attention_needed_keys(const tw_attention_scorer *scorer,
                                       const tw_attention_block *block)
 {
     const tw_attention_problem *problem = scorer->problem;
@@ -54,7 +52,7 @@ tw_cpu_range tw_attention_needed_keys(const tw_attention_scorer *scorer, const f
     float terms = (float)problem->key_size;
     float roundings = 1 + (terms + 4) * FLT_EPSILON;
     float bound = query_magnitude * scorer->key_magnitude * terms * roundings;
-    return tw_attention_unmasked_keys(problem, map, block, bound);
+    return tw_attention_unhidden_keys(&scorer->map, block, bound);
 }
 
 static int64_t width_of(const tw_attention_block *block)
@@ -71,14 +69,17 @@ static float *scores_of(const tw_attention_scorer *scorer, const tw_attention_bl
 static void add_mask(const tw_attention_scorer *scorer, const tw_attention_block *block)
 {
     const tw_attention_problem *problem = scorer->problem;
+    tw_cpu_range keys = tw_attention_biased_keys(&scorer->map, block);
+    if (keys.begin == keys.end)
+        return;
     tw_attention_matrix mask = tw_attention_columns_of(
-        tw_attention_rows_of(&problem->mask, scorer->operands, block->head, block->queries),
-        block->keys);
+        tw_attention_rows_of(&problem->mask, scorer->operands, block->head, block->queries), keys);
     const float *values = NULL;
     for (int64_t row = 0; row < mask.rows; row++) {
         if (row == 0 || mask.row_stride != 0)
-            values = tw_attention_read_row(&mask, row, mask.columns, scorer->mask_row);
-        problem->loops->add_mask(scores_of(scorer, block, row), values, mask.columns);
+            values = tw_attention_read_row(&mask, row, mask.columns, scorer->map.row);
+        problem->loops->add_mask(tw_attention_panel_row(scorer->scores, row) + keys.begin, values,
+                                 mask.columns);
     }
 }
 

@@ -2,18 +2,20 @@
 #ifndef TW_CPU_ATTENTION_SCORER_H
 #define TW_CPU_ATTENTION_SCORER_H
 
+#include "attention/mask_map.h"
 #include "attention/panels.h"
 
 /* One worker's state. */
 typedef struct tw_attention_scorer {
     const tw_attention_problem *problem;
     void *const *operands;
+    tw_attention_map map;
 
     tw_attention_panel queries; /* times the scale */
     tw_attention_panel key_tiles;
     tw_attention_panel scores;
     float key_magnitude; /* of those loaded, if there is a mask */
-    float *mask_row, *draws;
+    float *draws;        /* of one row */
 } tw_attention_scorer;
 
 tw_attention_scorer tw_attention_take_scorer(tw_attention_scratch *scratch,
@@ -26,7 +28,7 @@ void tw_attention_load_queries(const tw_attention_scorer *scorer, const tw_atten
 
 /* The block's keys without those that the mask is known to hide. Its queries and all keys of its
  * group must be loaded. */
-tw_cpu_range tw_attention_needed_keys(const tw_attention_scorer *scorer, const float *map,
+tw_cpu_range tw_attention_needed_keys(const tw_attention_scorer *scorer,
                                       const tw_attention_block *block);
 
 /* Computes the block's scores, with -infinity wherever causality or padding hides a key. */

@@ -1,5 +1,6 @@
-/* Cutting arrays from a launch's scratch. Cutting them from no memory at all measures them, so that
- * one function both sizes a workspace and lays it out. */
+/* Cutting arrays from a launch's scratch, which holds what its workers share and then a region for
+ * each. Cutting them from a scratch of all zeros measures them, so that one function both sizes a
+ * workspace and lays it out. */
 #ifndef TW_CPU_ATTENTION_SCRATCH_H
 #define TW_CPU_ATTENTION_SCRATCH_H
 
@@ -7,43 +8,44 @@
 
 #define TW_ATTENTION_CACHE_LINE 64
 
-typedef struct tw_attention_scratch {
-    char *memory; /* NULL to measure */
+typedef struct tw_attention_region {
+    char *memory;
     size_t used;
+} tw_attention_region;
+
+typedef struct tw_attention_scratch {
+    tw_attention_region shared, own;
 } tw_attention_scratch;
 
 /* Each array has cache lines of its own. */
-static inline void *tw_attention_take(tw_attention_scratch *scratch, int64_t count, size_t size)
+static inline void *tw_attention_take(tw_attention_region *region, int64_t count, size_t size)
 {
-    void *array = scratch->memory ? scratch->memory + scratch->used : NULL;
+    void *array = region->memory ? region->memory + region->used : NULL;
     int64_t lines = tw_cpu_pieces(count * (int64_t)size, TW_ATTENTION_CACHE_LINE);
-    scratch->used += lines * TW_ATTENTION_CACHE_LINE;
+    region->used += lines * TW_ATTENTION_CACHE_LINE;
     return array;
 }
 
-static inline float *tw_attention_take_floats(tw_attention_scratch *scratch, int64_t count)
+static inline float *tw_attention_take_floats(tw_attention_region *region, int64_t count)
 {
-    return tw_attention_take(scratch, count, sizeof(float));
+    return tw_attention_take(region, count, sizeof(float));
 }
 
-/* A launch's scratch holds what its workers share, and then a part for each. */
-typedef struct tw_attention_scratch_sizes {
-    size_t shared, own;
-} tw_attention_scratch_sizes;
-
-static inline size_t tw_attention_scratch_bytes(const tw_cpu_schedule *schedule,
-                                                tw_attention_scratch_sizes sizes)
+static inline size_t tw_attention_scratch_bytes(const tw_attention_scratch *measured,
+                                                const tw_cpu_schedule *schedule)
 {
     int64_t workers = 1;
     for (int i = 0; i < TW_CPU_MAX_PASSES; i++)
         workers = tw_cpu_max(workers, schedule->passes[i].work.workers);
-    return sizes.shared + workers * sizes.own;
+    return measured->shared.used + workers * measured->own.used;
 }
 
-static inline tw_attention_scratch tw_attention_own_scratch(const tw_cpu_share *share,
-                                                            tw_attention_scratch_sizes sizes)
+static inline tw_attention_scratch tw_attention_scratch_of(const tw_attention_scratch *measured,
+                                                           const tw_cpu_share *share)
 {
-    return (tw_attention_scratch){share->scratch, sizes.shared + share->worker * sizes.own};
+    char *shared = share->scratch;
+    char *own = shared + measured->shared.used + share->worker * measured->own.used;
+    return (tw_attention_scratch){.shared.memory = shared, .own.memory = own};
 }
 
 #endif
