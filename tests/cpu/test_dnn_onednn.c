@@ -84,12 +84,26 @@ START_TEST(reorders_no_channels_last_image)
 }
 END_TEST
 
+START_TEST(leaves_wide_3x3_windows_to_winograds_method)
+{
+    tw_graph *graph = tw_test_graph();
+    tw_windowed sizes = tw_windowed_square(32, 16, 3, 1, 1);
+    tw_direct_case test = tw_windowed_case(graph, _i, TW_F32, &sizes);
+    for (size_t i = 0; i <= test.node->input_count; i++)
+        tw_make_channels_last(&test.layouts[i]);
+    ck_assert_int_eq(count_executions(&test, ",convolution,"), 0);
+    tw_graph_destroy(graph);
+}
+END_TEST
+
 Suite *tw_test_suite(void)
 {
     Suite *suite = suite_create("dnn_onednn");
     TCase *tests = tw_test_case(suite, "onednn");
     tcase_add_test(tests, multiplies_views_where_they_lie);
     tcase_add_loop_test(tests, runs_windows_of_every_type_but_f64, 0, TW_WINDOWED_OP_COUNT);
+    tcase_add_loop_test(tests, leaves_wide_3x3_windows_to_winograds_method, 0,
+                        TW_WINDOWED_MAX_POOL);
     /* With SSE alone, the mean of a channels-last image is kept from oneDNN. */
     if (dnnl_get_effective_cpu_isa() != dnnl_cpu_isa_sse41)
         tcase_add_loop_test(tests, reorders_no_channels_last_image, 0, TW_WINDOWED_OP_COUNT);

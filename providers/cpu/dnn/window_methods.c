@@ -1,9 +1,15 @@
 /* The ways of computing convolution and pooling, and the layouts that they take. */
+#include "dnn/window_methods.h"
+
 #include "dnn/dnn.h"
-#include "dnn/problem.h"
 #include "dnn/strides.h"
 
 const tw_method *const tw_conv_methods[] = {
+#if TW_HAS_ONEDNN
+    &tw_onednn_bf16_conv,
+#endif
+    &tw_winograd_conv,
+    &tw_winograd_weight_gradient,
 #if TW_HAS_ONEDNN
     &tw_onednn_conv,
 #endif

@@ -2,6 +2,7 @@
  * dense images, while channels-last ones are used where they lie. */
 #include "dnn/onednn/window.h"
 #include "dnn/strides.h"
+#include "dnn/window_methods.h"
 
 typedef struct formats {
     tw_format x, w, y;
@@ -129,6 +130,21 @@ static tw_code prepare(const tw_device *device, const tw_problem *problem, void 
 const tw_method tw_onednn_conv = {
     .takes_halves = true,
     .prepare = prepare,
+    .run = tw_sequence_run,
+    .release = tw_sequence_release,
+};
+
+static tw_code prepare_bf16(const tw_device *device, const tw_problem *problem, void **out_state,
+                            size_t *out_scratch_bytes, tw_message *out_error)
+{
+    if (tw_problem_dtype(problem) != TW_BF16 || !tw_dnn_has_fast_bf16())
+        return TW_UNSUPPORTED;
+    return prepare(device, problem, out_state, out_scratch_bytes, out_error);
+}
+
+const tw_method tw_onednn_bf16_conv = {
+    .takes_halves = true,
+    .prepare = prepare_bf16,
     .run = tw_sequence_run,
     .release = tw_sequence_release,
 };
