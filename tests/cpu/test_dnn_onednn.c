@@ -79,7 +79,8 @@ START_TEST(reorders_no_channels_last_image)
         tw_make_channels_last(&test.layouts[i]);
     int weights = _i < TW_WINDOWED_MAX_POOL ? 1 : 0;
     ck_assert_int_le(count_executions(&test, ",reorder,"), weights);
-    ck_assert_int_ge(count_executions(&test, ":acdb:"), 1);
+    /* The provider has its own code for that gradient. */
+    ck_assert_int_eq(count_executions(&test, ":acdb:") > 0, _i != TW_WINDOWED_MAX_POOL_GRADIENT);
     tw_graph_destroy(graph);
 }
 END_TEST

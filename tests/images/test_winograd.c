@@ -1,6 +1,7 @@
 /* Convolutions that are wide enough for Winograd's method, and their gradients. */
 #include "tests/cpu/sweep.h"
 #include "tests/cpu/windows.h"
+#include "tests/images/images.h"
 
 static const struct {
     int64_t images, channels, filters;
@@ -46,13 +47,6 @@ START_TEST(agrees_with_the_evaluator_and_stays_in_its_buffers)
 }
 END_TEST
 
-static tw_value *image(tw_graph *graph, tw_test_random *random, tw_dtype dtype, int64_t channels)
-{
-    tw_shape stored = TW_SHAPE(2, 11, 13, channels);
-    tw_value *pixels = tw_test_random_input(graph, random, dtype, stored, -0.25, 0.25);
-    return tw_transpose(pixels, (int[]){0, 3, 1, 2});
-}
-
 static void add_image_result(tw_value *y)
 {
     tw_graph_add_result(tw_transpose(y, (int[]){0, 2, 3, 1}));
@@ -65,7 +59,8 @@ START_TEST(gives_the_same_bits_on_any_number_of_threads)
     tw_test_random random = {1};
     tw_graph *graph = tw_test_graph();
     tw_window window = tw_windowed_square(0, 0, 3, 1, 1).window;
-    tw_value *x = image(graph, &random, dtype, 66), *dy = image(graph, &random, dtype, 33);
+    tw_value *x = tw_test_image(graph, &random, dtype, TW_SHAPE(2, 66, 11, 13), 0.25);
+    tw_value *dy = tw_test_image(graph, &random, dtype, TW_SHAPE(2, 33, 11, 13), 0.25);
     tw_value *w = tw_test_random_input(graph, &random, dtype, TW_SHAPE(33, 66, 3, 3), -0.25, 0.25);
     add_image_result(tw_conv(x, w, &window, 1));
     add_image_result(tw_conv_input_gradient(dy, w, &window, 1, (int64_t[]){11, 13, 0}));

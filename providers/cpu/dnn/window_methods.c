@@ -8,16 +8,15 @@ const tw_method *const tw_conv_methods[] = {
 #if TW_HAS_ONEDNN
     &tw_onednn_bf16_conv,
 #endif
-    &tw_winograd_conv,
-    &tw_winograd_weight_gradient,
+    &tw_winograd_conv,    &tw_winograd_weight_gradient,
 #if TW_HAS_ONEDNN
     &tw_onednn_conv,
 #endif
-    &tw_general_conv,
-    NULL,
+    &tw_general_conv,     NULL,
 };
 
 const tw_method *const tw_pool_methods[] = {
+    &tw_banded_max_pool_gradient,
 #if TW_HAS_ONEDNN
     &tw_onednn_pool,
 #endif
