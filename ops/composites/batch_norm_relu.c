@@ -1,4 +1,5 @@
 /* Batch norm, an optional residual and a ReLU as one op, and its gradient. */
+#include "ops/composites/norms.h"
 #include "ops/rules.h"
 
 enum {
@@ -84,6 +85,7 @@ const tw_op tw_op_batch_norm_relu = {
     .infer = infer_forward,
     .gradient = gradient,
     .may_overwrite = tw_overwrites_first_input,
+    .precision = TW_CHANNEL_NORM_PRECISION,
     .decompose = decompose_forward,
     .describe = tw_describe_norm,
 };
@@ -130,6 +132,7 @@ const tw_op tw_op_batch_norm_relu_gradient = {
     .infer = infer_gradient,
     .backward_only = true,
     .may_overwrite = overwrites_dy,
+    .precision = TW_CHANNEL_NORM_GRADIENT_PRECISION,
     .decompose = decompose_gradient,
     .describe = tw_describe_norm,
 };

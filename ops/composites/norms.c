@@ -1,5 +1,7 @@
 /* Batch, group, layer and RMS norm, and their gradients. The four differ only in which elements
  * share statistics and parameters, and in that RMS norm has neither a mean nor a bias. */
+#include "ops/composites/norms.h"
+
 #include <inttypes.h>
 
 #include "ops/rules.h"
@@ -280,31 +282,61 @@ static void decompose_norm_gradient(const tw_node *node, tw_value *const *inputs
             outputs[output] = tw_full(x->graph, node->outputs[output]->dtype, TW_SHAPE(0), 0);
 }
 
+/* ---- Mixed precision ---- */
+
+/* NULL for a leaf. */
+static const tw_node *producer_behind_views(const tw_value *x)
+{
+    while (x->producer && x->producer->op->level == TW_VIEW)
+        x = x->producer->inputs[0];
+    return x->producer;
+}
+
+static bool is_low_product(const tw_node *node)
+{
+    bool is_product = node && (node->op == &tw_op_conv || node->op == &tw_op_conv_input_gradient ||
+                               node->op == &tw_op_matmul);
+    const tw_precision_policy *policy = is_product ? &node->op->precision : NULL;
+    return policy && !(policy->needs_f32 && policy->needs_f32(node));
+}
+
+/* A program of the product and a leaf, as adding a bias is. */
+static bool is_adjusted_product(const tw_node *node)
+{
+    return node && node->op == &tw_op_elementwise && node->input_count == 2 &&
+           is_low_product(producer_behind_views(node->inputs[0])) &&
+           !producer_behind_views(node->inputs[1]);
+}
+
+bool tw_channel_norm_needs_f32(const tw_node *node)
+{
+    const tw_node *producer = producer_behind_views(node->inputs[X]);
+    return !is_low_product(producer) && !is_adjusted_product(producer);
+}
+
 /* ---- Descriptors ---- */
 
-#define NORM(op_name)                                                                             \
-    {                                                                                             \
-        .name = (op_name), .level = TW_COMPOSITE, .infer = infer_norm, .gradient = norm_gradient, \
-        .may_overwrite = tw_overwrites_first_input, .decompose = decompose_norm,                  \
-        .describe = tw_describe_norm                                                              \
-    }
+#define NORM(op_name)                                                                         \
+    .name = (op_name), .level = TW_COMPOSITE, .infer = infer_norm, .gradient = norm_gradient, \
+    .may_overwrite = tw_overwrites_first_input, .decompose = decompose_norm,                  \
+    .describe = tw_describe_norm
 
-#define NORM_GRADIENT(op_name)                                                  \
-    {                                                                           \
-        .name = (op_name), .level = TW_COMPOSITE, .infer = infer_norm_gradient, \
-        .backward_only = true, .may_overwrite = overwrites_dy,                  \
-        .decompose = decompose_norm_gradient, .describe = tw_describe_norm      \
-    }
+#define NORM_GRADIENT(op_name)                                                                     \
+    .name = (op_name), .level = TW_COMPOSITE, .infer = infer_norm_gradient, .backward_only = true, \
+    .may_overwrite = overwrites_dy, .decompose = decompose_norm_gradient,                          \
+    .describe = tw_describe_norm
 
-const tw_op tw_op_batch_norm = NORM(TW_OP_BATCH_NORM);
-const tw_op tw_op_group_norm = NORM(TW_OP_GROUP_NORM);
-const tw_op tw_op_layer_norm = NORM(TW_OP_LAYER_NORM);
-const tw_op tw_op_rms_norm = NORM(TW_OP_RMS_NORM);
+const tw_op tw_op_batch_norm = {NORM(TW_OP_BATCH_NORM), .precision = TW_CHANNEL_NORM_PRECISION};
+const tw_op tw_op_group_norm = {NORM(TW_OP_GROUP_NORM), .precision = TW_CHANNEL_NORM_PRECISION};
+const tw_op tw_op_layer_norm = {NORM(TW_OP_LAYER_NORM)};
+const tw_op tw_op_rms_norm = {NORM(TW_OP_RMS_NORM)};
 
-const tw_op tw_op_batch_norm_gradient = NORM_GRADIENT(TW_OP_BATCH_NORM_GRADIENT);
-const tw_op tw_op_group_norm_gradient = NORM_GRADIENT(TW_OP_GROUP_NORM_GRADIENT);
-const tw_op tw_op_layer_norm_gradient = NORM_GRADIENT(TW_OP_LAYER_NORM_GRADIENT);
-const tw_op tw_op_rms_norm_gradient = NORM_GRADIENT(TW_OP_RMS_NORM_GRADIENT);
+const tw_op tw_op_batch_norm_gradient = {NORM_GRADIENT(TW_OP_BATCH_NORM_GRADIENT),
+                                         .precision = TW_CHANNEL_NORM_GRADIENT_PRECISION};
+const tw_op tw_op_group_norm_gradient = {NORM_GRADIENT(TW_OP_GROUP_NORM_GRADIENT),
+                                         .precision = TW_CHANNEL_NORM_GRADIENT_PRECISION};
+const tw_op tw_op_layer_norm_gradient = {NORM_GRADIENT(TW_OP_LAYER_NORM_GRADIENT)};
+const tw_op tw_op_rms_norm_gradient = {NORM_GRADIENT(TW_OP_RMS_NORM_GRADIENT)};
 
 /* ---- Builders ---- */
 

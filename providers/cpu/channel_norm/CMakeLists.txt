@@ -1,1 +1,1 @@
-target_sources(tw_provider_cpu PRIVATE kernel.c relu.c)
+target_sources(tw_provider_cpu PRIVATE coefficients.c elements.c kernel.c)

@@ -1,20 +1,31 @@
 /* The two passes of batch norm, group norm and their gradients. */
 
-static void plane_moments(const tw_cpu_strip *strip, double *sums, double *products)
+/* The strip with a dy that has passed back through the ReLU, if there is one. */
+SPECIALIZED tw_cpu_strip behind_relu(tw_cpu_strip strip, float *buffer)
 {
-    float center = strip->centers[0];
-    for (int64_t done = 0; done < strip->count; done += TW_CPU_TILE) {
-        float deviations[TW_CPU_TILE];
-        int64_t size = tw_cpu_min(strip->count - done, TW_CPU_TILE);
-        const float *x = strip->x + done;
+    if (!strip.y)
+        return strip;
+    float *passed = strip.daddend ? strip.daddend : buffer;
 #pragma omp simd
-        for (int64_t i = 0; i < size; i++)
-            deviations[i] = x[i] - center;
-
-        const float *weights = strip->dy ? strip->dy + done : deviations;
-        *sums += sum(weights, size);
-        *products += dot(weights, deviations, size);
+    for (int64_t i = 0; i < strip.count; i++) {
+        float dy = strip.dy[i];
+        passed[i] = strip.y[i] <= 0 ? 0 : dy;
     }
+    strip.dy = passed;
+    return strip;
+}
+
+SPECIALIZED void plane_moments(tw_cpu_strip strip, double *sums, double *products)
+{
+    float deviations[TW_CPU_TILE];
+    float center = strip.centers[0];
+#pragma omp simd
+    for (int64_t i = 0; i < strip.count; i++)
+        deviations[i] = strip.x[i] - center;
+
+    const float *weights = strip.dy ? strip.dy : deviations;
+    *sums += sum(weights, strip.count);
+    *products += dot(weights, deviations, strip.count);
 }
 
 SPECIALIZED void interleaved_moments(tw_cpu_strip strip, bool has_dy, double *sums,
@@ -29,37 +40,67 @@ SPECIALIZED void interleaved_moments(tw_cpu_strip strip, bool has_dy, double *su
     }
 }
 
-static void moments(const tw_cpu_strip *strip, double *sums, double *products)
+static void moments(const tw_cpu_strip *given, double *sums, double *products)
 {
-    if (!strip->interleaved)
+    _Alignas(lanes) float buffer[TW_CPU_TILE];
+    tw_cpu_strip strip = behind_relu(*given, buffer);
+    if (!strip.interleaved)
         plane_moments(strip, sums, products);
-    else if (strip->dy)
-        interleaved_moments(*strip, true, sums, products);
+    else if (strip.dy)
+        interleaved_moments(strip, true, sums, products);
     else
-        interleaved_moments(*strip, false, sums, products);
+        interleaved_moments(strip, false, sums, products);
 }
 
-SPECIALIZED void normalize_strip(tw_cpu_strip strip, bool interleaved, bool has_dy,
-                                 const float *slopes, const float *offsets, const float *gains,
-                                 float *y)
+/* What follows (x - center) * slope + offset. */
+typedef enum norm_ending {
+    NOTHING_MORE,
+    PLUS_GAINED_DY,
+    RECTIFIED,
+    PLUS_ADDEND_RECTIFIED,
+} norm_ending;
+
+typedef struct norm_coefficients {
+    const float *slopes, *offsets, *gains;
+} norm_coefficients;
+
+SPECIALIZED void normalize_strip(tw_cpu_strip strip, bool interleaved, norm_ending ending,
+                                 norm_coefficients by, float *y)
 {
 #pragma omp simd
     for (int64_t i = 0; i < strip.count; i++) {
         int64_t channel = interleaved ? i : 0;
-        float result = (strip.x[i] - strip.centers[channel]) * slopes[channel] + offsets[channel];
-        y[i] = has_dy ? result + strip.dy[i] * gains[channel] : result;
+        float result =
+            (strip.x[i] - strip.centers[channel]) * by.slopes[channel] + by.offsets[channel];
+        if (ending == PLUS_GAINED_DY)
+            result += strip.dy[i] * by.gains[channel];
+        if (ending == PLUS_ADDEND_RECTIFIED)
+            result += strip.addend[i];
+        y[i] = ending >= RECTIFIED && result < 0 ? 0 : result;
     }
 }
 
-static void normalize(const tw_cpu_strip *strip, const float *slopes, const float *offsets,
+SPECIALIZED void normalize_and_end(tw_cpu_strip strip, bool interleaved, norm_coefficients by,
+                                   float *y)
+{
+    if (strip.dy)
+        normalize_strip(strip, interleaved, PLUS_GAINED_DY, by, y);
+    else if (strip.addend)
+        normalize_strip(strip, interleaved, PLUS_ADDEND_RECTIFIED, by, y);
+    else if (strip.rectifies)
+        normalize_strip(strip, interleaved, RECTIFIED, by, y);
+    else
+        normalize_strip(strip, interleaved, NOTHING_MORE, by, y);
+}
+
+static void normalize(const tw_cpu_strip *given, const float *slopes, const float *offsets,
                       const float *gains, float *y)
 {
-    if (strip->interleaved && strip->dy)
-        normalize_strip(*strip, true, true, slopes, offsets, gains, y);
-    else if (strip->interleaved)
-        normalize_strip(*strip, true, false, slopes, offsets, gains, y);
-    else if (strip->dy)
-        normalize_strip(*strip, false, true, slopes, offsets, gains, y);
+    _Alignas(lanes) float buffer[TW_CPU_TILE];
+    tw_cpu_strip strip = behind_relu(*given, buffer);
+    norm_coefficients by = {slopes, offsets, gains};
+    if (strip.interleaved)
+        normalize_and_end(strip, true, by, y);
     else
-        normalize_strip(*strip, false, false, slopes, offsets, gains, y);
+        normalize_and_end(strip, false, by, y);
 }
