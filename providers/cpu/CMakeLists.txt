@@ -14,7 +14,7 @@ target_compile_options(tw_cpu_settings INTERFACE
 target_compile_options(tw_cpu_settings INTERFACE $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
 
 add_library(tw_provider_cpu MODULE
-    provider.c device.c kernels.c memory.c parallel.c port.c walk.c
+    provider.c device.c kernels.c memory.c parallel.c port.c transpose.c walk.c
     spans/conversion.c spans/doubles.c spans/integers.c spans/operations.c
     primitives/copy.c primitives/elementwise.c primitives/gather.c primitives/iota.c
     primitives/program.c primitives/random.c primitives/ranking.c primitives/reduce.c

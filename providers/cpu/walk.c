@@ -221,16 +221,27 @@ enum {
     LONG_ROW = 8
 };
 
+static inline __attribute__((always_inline)) void fill_row(int64_t size, char *target,
+                                                           const char *source, int64_t length)
+{
+    uint64_t element = 0;
+    memcpy(&element, source, size);
+    /* The C library knows how to clear a line without reading it first. */
+    if (element == 0 && length >= LONG_ROW) {
+        memset(target, 0, length * size);
+        return;
+    }
+    for (int64_t i = 0; i < length; i++)
+        memcpy(target + i * size, &element, size);
+}
+
 static inline __attribute__((always_inline)) void move_row(int64_t size, char *target,
                                                            const char *source, tw_cpu_run row)
 {
     if (row.target_stride == 1 && row.source_stride == 1 && row.length >= LONG_ROW) {
         memmove(target, source, row.length * size);
     } else if (row.target_stride == 1 && row.source_stride == 0) {
-        uint64_t element;
-        memcpy(&element, source, size);
-        for (int64_t i = 0; i < row.length; i++)
-            memcpy(target + i * size, &element, size);
+        fill_row(size, target, source, row.length);
     } else {
         for (int64_t i = 0; i < row.length; i++)
             memmove(target + i * row.target_stride * size, source + i * row.source_stride * size,

@@ -35,6 +35,8 @@ START_TEST(large_copies_go_in_blocks)
     tw_graph *graph = tw_test_graph();
     tw_value *x = tw_test_random_input(graph, &random, TW_F32, TW_SHAPE(3, 131, 101), -1, 1);
     tw_graph_add_result(tw_concat((tw_value *[]){x, x}, 2, _i % 3));
+    tw_value *halves = tw_test_random_input(graph, &random, TW_BF16, TW_SHAPE(3, 75, 45), -1, 1);
+    tw_graph_add_result(tw_transpose(halves, permutations[_i]));
     tw_sweep_assert_value(tw_transpose(x, permutations[_i]), TW_OP_COPY, 0);
 }
 END_TEST

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "kernels.h"
+#include "transpose.h"
 
 enum {
     BLOCK_ELEMENTS = 8192,
@@ -62,7 +63,7 @@ void tw_cpu_copy_blocks(const tw_cpu_copy_plan *plan, char *target, const char *
                      column * columns.target_stride;
         int64_t from = tw_cpu_walk_offset(&plan->source_planes, plane) + row * rows.source_stride +
                        column * columns.source_stride;
-        tw_cpu_move(size, target + to * size, source + from * size, rows, columns);
+        tw_cpu_move_transposed(size, target + to * size, source + from * size, rows, columns);
     }
 }
 
