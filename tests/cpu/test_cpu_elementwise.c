@@ -201,6 +201,24 @@ START_TEST(programs_span_tiles_and_threads)
 }
 END_TEST
 
+/* x is computed by another kernel, so that an output may replace it. The first output is ready
+ * while x is still needed, and the second is read again after it has been written. */
+START_TEST(outputs_wait_for_the_inputs_that_they_replace)
+{
+    tw_test_random random = {1};
+    tw_graph *graph = tw_test_graph();
+    tw_value *x =
+        tw_softmax(tw_test_random_input(graph, &random, TW_F32, TW_SHAPE(401, 3), -1, 1), 1);
+    tw_value *first = tw_offset(x, 1);
+    tw_value *second = tw_multiply(first, x);
+    tw_value *outputs[] = {first, second, tw_add(second, x)};
+    for (size_t i = 0; i < TW_COUNT_OF(outputs); i++)
+        tw_graph_add_result(tw_sum(outputs[i], tw_axis(1)));
+    tw_sweep_assert(graph, TW_OP_ELEMENTWISE, tw_conform_tolerance(TW_F32));
+    ck_assert_uint_eq(tw_test_launch_count(TW_OP_ELEMENTWISE), 1);
+}
+END_TEST
+
 START_TEST(tails_have_the_bits_of_whole_vectors)
 {
     enum {
@@ -240,5 +258,6 @@ Suite *tw_test_suite(void)
                         TW_CONFORM_NUMBER_TYPES);
     tcase_add_loop_test(programs, programs_take_any_strides, 0, 2);
     tcase_add_loop_test(programs, programs_span_tiles_and_threads, 0, 3);
+    tcase_add_test(programs, outputs_wait_for_the_inputs_that_they_replace);
     return suite;
 }

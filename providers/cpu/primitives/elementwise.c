@@ -12,9 +12,6 @@
 typedef struct elementwise_plan {
     tw_cpu_schedule schedule;
     int64_t count;
-    /* The write whose output the last step fills itself, or NULL. No earlier step can do that,
-     * since the output may replace an input that is still needed. */
-    const tw_cpu_access *direct;
     tw_cpu_program program;
     max_align_t storage[]; /* the program's */
 } elementwise_plan;
@@ -26,6 +23,8 @@ typedef struct machine {
     char *slots;
     int64_t position, count;             /* of the current tile */
     const void *tiles[TW_CPU_MAX_STEPS]; /* what each step gave */
+    /* For each step, the output that it fills itself in place of its slot, or NULL. */
+    const tw_cpu_access *direct[TW_CPU_MAX_STEPS];
 } machine;
 
 static const void *read_input(const machine *self, const tw_cpu_program_step *step, void *out)
@@ -57,8 +56,8 @@ static const void *run_step(const machine *self, const tw_cpu_program_step *step
 
 static void *destination(const machine *self, int step)
 {
-    const tw_cpu_access *direct = self->plan->direct;
-    if (!direct || direct->step != step)
+    const tw_cpu_access *direct = self->direct[step];
+    if (!direct)
         return self->slots + self->plan->program.steps[step].slot * SLOT_BYTES;
     return (char *)self->operands[direct->operand] +
            self->position * tw_dtype_size(direct->walk.dtype);
@@ -73,9 +72,35 @@ static void run_tile(machine *self, bool is_first)
     }
     for (int i = 0; i < program->write_count; i++) {
         const tw_cpu_access *output = &program->writes[i];
-        if (output != self->plan->direct)
+        if (output != self->direct[output->step])
             tw_cpu_walk_write(&output->walk, self->operands[output->operand], self->position,
                               self->count, self->tiles[output->step]);
+    }
+}
+
+/* Whether the output has replaced an input whose elements are needed after the output's step. */
+static bool would_destroy_input(const machine *self, const tw_cpu_access *output)
+{
+    const tw_cpu_program *program = &self->plan->program;
+    for (int i = 0; i < program->read_count; i++) {
+        const tw_cpu_access *input = &program->reads[i];
+        if (self->operands[input->operand] == self->operands[output->operand] &&
+            program->steps[input->step].last_use > output->step)
+            return true;
+    }
+    return false;
+}
+
+static void find_direct_writes(machine *self)
+{
+    const tw_cpu_program *program = &self->plan->program;
+    memset(self->direct, 0, program->step_count * sizeof self->direct[0]);
+    for (int i = 0; i < program->write_count; i++) {
+        const tw_cpu_access *output = &program->writes[i];
+        const tw_cpu_program_step *step = &program->steps[output->step];
+        if (step->action == TW_CPU_APPLY && !step->is_invariant &&
+            tw_cpu_walk_is_contiguous(&output->walk) && !would_destroy_input(self, output))
+            self->direct[output->step] = output;
     }
 }
 
@@ -89,24 +114,12 @@ static void run_tiles(const tw_cpu_share *share)
     self.plan = plan;
     self.operands = share->operands;
     self.slots = (char *)share->scratch + SLOT_BYTES * plan->program.slot_count * share->worker;
+    find_direct_writes(&self);
 
     for (self.position = range.begin; self.position < range.end; self.position += TW_CPU_TILE) {
         self.count = tw_cpu_min(range.end - self.position, TW_CPU_TILE);
         run_tile(&self, self.position == range.begin);
     }
-}
-
-static const tw_cpu_access *find_direct_write(const tw_cpu_program *program)
-{
-    int last = program->step_count - 1;
-    if (program->steps[last].action != TW_CPU_APPLY || program->steps[last].is_invariant)
-        return NULL;
-    for (int i = 0; i < program->write_count; i++) {
-        const tw_cpu_access *output = &program->writes[i];
-        if (output->step == last && tw_cpu_walk_is_contiguous(&output->walk))
-            return output;
-    }
-    return NULL;
 }
 
 static bool supports(tw_device *device, const tw_node_view *node, tw_message *out_reason)
@@ -123,7 +136,6 @@ static tw_code prepare(tw_device *device, const tw_node_view *node, tw_kernel **
         return tw_cpu_out_of_memory(out_error);
     plan->program = tw_cpu_program_translate(tw_cpu_vectors_of(device), node, plan->storage);
     plan->count = tw_cpu_count(&node->outputs[0]);
-    plan->direct = find_direct_write(&plan->program);
 
     tw_cpu_work work = tw_cpu_work_plan(device->threads, tw_cpu_pieces(plan->count, TW_CPU_TILE),
                                         TW_CPU_TILE * plan->program.step_count);

@@ -114,7 +114,7 @@ static result translate_load(translator *self, const tw_instruction *instruction
     tw_cpu_program_step step = {.action = TW_CPU_READ,
                                 .is_invariant = walk.rank == 1 && walk.strides[0] == 0,
                                 .access = program->read_count};
-    program->reads[program->read_count++] = (tw_cpu_access){.walk = walk, .operand = input};
+    program->reads[program->read_count++] = (tw_cpu_access){walk, input, program->step_count};
     return (result){add_step(program, step), NO_STEP};
 }
 
@@ -207,23 +207,21 @@ static result translate(translator *self, const tw_instruction *instruction)
 
 /* ---- Sharing buffers, so that a long program stays in the first-level cache ---- */
 
-static void find_last_uses(const tw_cpu_program *program, int *out_last_uses)
+static void find_last_uses(tw_cpu_program *program)
 {
+    tw_cpu_program_step *steps = program->steps;
     for (int i = 0; i < program->step_count; i++) {
-        out_last_uses[i] = i;
-        for (int arg = 0; arg < program->steps[i].arg_count; arg++)
-            out_last_uses[program->steps[i].args[arg]] = i;
+        steps[i].last_use = i;
+        for (int arg = 0; arg < steps[i].arg_count; arg++)
+            steps[steps[i].args[arg]].last_use = i;
     }
     for (int i = 0; i < program->write_count; i++)
-        out_last_uses[program->writes[i].step] = program->step_count;
+        steps[program->writes[i].step].last_use = program->step_count;
 }
 
 static void assign_slots(tw_cpu_program *program)
 {
-    int last_uses[TW_CPU_MAX_STEPS] = {0};
     int busy_until[TW_CPU_MAX_STEPS] = {0};
-    find_last_uses(program, last_uses);
-
     for (int i = 0; i < program->step_count; i++) {
         tw_cpu_program_step *step = &program->steps[i];
         /* An invariant outlives the tile, so it has a slot to itself. */
@@ -233,7 +231,7 @@ static void assign_slots(tw_cpu_program *program)
         if (slot == program->slot_count)
             program->slot_count++;
         step->slot = slot;
-        busy_until[slot] = step->is_invariant ? program->step_count : last_uses[i];
+        busy_until[slot] = step->is_invariant ? program->step_count : step->last_use;
     }
 }
 
@@ -269,6 +267,7 @@ tw_cpu_program tw_cpu_program_translate(const tw_cpu_vectors *vectors, const tw_
     };
     for (size_t i = 0; i < count; i++)
         self.results[i] = translate(&self, &instructions[i]);
+    find_last_uses(&program);
     assign_slots(&program);
     return program;
 }

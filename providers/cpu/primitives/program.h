@@ -21,6 +21,7 @@ typedef struct tw_cpu_program_step {
     tw_cpu_action action;
     bool is_invariant; /* gives the same for every tile, so a thread does it once */
     int slot;          /* the buffer that it may write */
+    int last_use;      /* the last step that reads it, or the number of steps if a write does */
 
     tw_cpu_element constant;
     size_t constant_size;
@@ -36,7 +37,7 @@ typedef struct tw_cpu_program_step {
 typedef struct tw_cpu_access {
     tw_cpu_walk walk;
     size_t operand;
-    int step; /* for an output, the one that gives its elements */
+    int step; /* the one that gives its elements */
 } tw_cpu_access;
 
 /* For each tile, all steps run and then all outputs are written. */
