@@ -58,15 +58,15 @@ static void drop_out(const tw_cpu_share *share)
 {
     const random_plan *plan = share->plan;
     const uint64_t *key = share->operands[1];
+    tw_cpu_dropping dropping = {*key, plan->stream, plan->ratio, plan->scale};
     tw_cpu_range range = tw_cpu_share_range(share, TW_CPU_TILE, plan->count);
 
     for (int64_t position = range.begin; position < range.end; position += TW_CPU_TILE) {
-        tw_cpu_tile draws, buffer;
+        tw_cpu_tile buffer;
         int64_t count = tw_cpu_min(range.end - position, TW_CPU_TILE);
-        plan->vectors->uniform(draws.f32, *key, plan->stream, position, count);
         const float *x = tw_cpu_port_read(&plan->x, share->operands[0], position, count, &buffer);
         float *y = tw_cpu_port_place(&plan->y, share->operands[2], position, &buffer);
-        plan->vectors->drop(y, x, draws.f32, plan->ratio, plan->scale, count);
+        plan->vectors->drop(&dropping, y, x, position, count);
         tw_cpu_port_write(&plan->y, share->operands[2], position, count, y);
     }
 }

@@ -1,4 +1,4 @@
-/* Sums, products and extremes, computed in the wide type.
+/* Sums, products and extremes, computed in the wide type but for short runs of a sum in f32.
  *
  * A task reduces one part of the reduced positions for one block of outputs. It reads tiles of
  * depth rows by width outputs, combines each into a tile of running results, and at the end folds
@@ -48,6 +48,25 @@ static void fold_rows(const reduce_plan *plan, int64_t *rows, int64_t depth, int
     }
 }
 
+/* Adds tiles of f32 to sums several at a time, while the part has that many whole ones left.
+ * Returns the first row of the rest. */
+static int64_t sum_stacks(const reduce_plan *plan, const void *x, int64_t first, int64_t width,
+                          tw_cpu_range part, double *sums)
+{
+    int64_t count = plan->depth * width;
+    int64_t row = part.begin;
+    while (part.end - row >= TW_CPU_STACKED_ROWS * plan->depth) {
+        tw_cpu_tile buffers[TW_CPU_STACKED_ROWS];
+        const float *tiles[TW_CPU_STACKED_ROWS];
+        for (int i = 0; i < TW_CPU_STACKED_ROWS; i++, row += plan->depth) {
+            int64_t position = first * plan->output_step + row * plan->reduced_step;
+            tiles[i] = tw_cpu_port_read(&plan->x, x, position, count, &buffers[i]);
+        }
+        plan->vectors->accumulate_stack(sums, tiles, count);
+    }
+    return row;
+}
+
 /* Leaves the results for width outputs at the start of out_results. */
 static void reduce_block(const reduce_plan *plan, const void *x, int64_t first, int64_t width,
                          tw_cpu_range part, tw_cpu_tile *out_results)
@@ -57,6 +76,8 @@ static void reduce_block(const reduce_plan *plan, const void *x, int64_t first, 
     tw_cpu_move(sizeof(int64_t), out_results, &plan->identity, TW_CPU_ONE_ROW,
                 (tw_cpu_run){depth * width, 1, 0});
 
+    if (plan->sums_f32 && !is_one_sum)
+        part.begin = sum_stacks(plan, x, first, width, part, out_results->f64);
     for (int64_t row = part.begin; row < part.end; row += plan->depth) {
         tw_cpu_tile buffer;
         int64_t position = first * plan->output_step + row * plan->reduced_step;

@@ -82,6 +82,16 @@ typedef struct philox {
     uint64_t stream;
 } philox;
 
+static inline void start_philox(philox *generator, uint64_t key, uint64_t stream)
+{
+    generator->stream = stream;
+    words key0 = (words){0} + key, key1 = key0 >> 32;
+    for (uint32_t pass = 0; pass < PHILOX_ROUNDS; pass++) {
+        generator->keys[pass][0] = key0 + pass * PHILOX_KEY_STEP_0;
+        generator->keys[pass][1] = key1 + pass * PHILOX_KEY_STEP_1;
+    }
+}
+
 SPECIALIZED void draw_bundles(float *y, const philox *generator, int64_t position)
 {
     bundle bundles[BUNDLES];
@@ -102,13 +112,7 @@ SPECIALIZED void draw_bundles(float *y, const philox *generator, int64_t positio
 static void uniform(float *y, uint64_t key, uint64_t stream, int64_t position, int64_t count)
 {
     philox generator;
-    generator.stream = stream;
-    words key0 = (words){0} + key, key1 = key0 >> 32;
-    for (int pass = 0; pass < PHILOX_ROUNDS; pass++) {
-        generator.keys[pass][0] = key0 + pass * PHILOX_KEY_STEP_0;
-        generator.keys[pass][1] = key1 + pass * PHILOX_KEY_STEP_1;
-    }
-
+    start_philox(&generator, key, stream);
     for (int64_t done = 0; done < count; done += DRAWS_AT_ONCE) {
         float last[DRAWS_AT_ONCE];
         bool is_short = count - done < DRAWS_AT_ONCE;
@@ -118,12 +122,24 @@ static void uniform(float *y, uint64_t key, uint64_t stream, int64_t position, i
     }
 }
 
-static void drop(float *y, const float *x, const float *draws, float ratio, float scale,
+/* Drawing a little at a time keeps x and y streaming behind the arithmetic. */
+static void drop(const tw_cpu_dropping *dropping, float *y, const float *x, int64_t position,
                  int64_t count)
 {
-#pragma omp simd
-    for (int64_t i = 0; i < count; i++) {
-        float kept = x[i] * scale;
-        y[i] = draws[i] >= ratio ? kept : 0;
+    philox generator;
+    start_philox(&generator, dropping->key, dropping->stream);
+    lanes ratio = all_lanes(dropping->ratio), scale = all_lanes(dropping->scale);
+    for (int64_t done = 0; done < count; done += DRAWS_AT_ONCE) {
+        float draws[DRAWS_AT_ONCE];
+        draw_bundles(draws, &generator, position + done);
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < DRAWS_AT_ONCE; i += LANES) {
+            int64_t left = count - done - i;
+            if (left <= 0)
+                break;
+            lanes kept = load_lanes(x + done + i, left) * scale;
+            lane_mask is_kept = load_lanes(draws + i, LANES) >= ratio;
+            store_lanes(y + done + i, left, select_lanes(is_kept, kept, all_lanes(0)));
+        }
     }
 }

@@ -67,3 +67,11 @@ static void accumulate(double *sums, const float *x, int64_t count)
     for (int64_t i = 0; i < count; i++)
         sums[i] += x[i];
 }
+
+static void accumulate_stack(double *sums, const float *const *rows, int64_t count)
+{
+    const float *a = rows[0], *b = rows[1], *c = rows[2], *d = rows[3];
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        sums[i] += (a[i] + b[i]) + (c[i] + d[i]);
+}

@@ -42,6 +42,7 @@ const tw_cpu_vectors TW_CPU_FOR_THIS_ISA(tw_cpu_vectors) = {
     .sum = sum,
     .sum_of_squares = sum_of_squares,
     .accumulate = accumulate,
+    .accumulate_stack = accumulate_stack,
     .uniform = uniform,
     .drop = drop,
     .softmax = softmax,

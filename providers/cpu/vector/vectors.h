@@ -10,8 +10,15 @@
 /* The size of tables by type. */
 #define TW_CPU_DTYPES (TW_BF16 + 1)
 
+#define TW_CPU_STACKED_ROWS 4
+
 /* Random numbers come in blocks of this many. */
 #define TW_CPU_RANDOM_BLOCK 4
+
+typedef struct tw_cpu_dropping {
+    uint64_t key, stream;
+    float ratio, scale;
+} tw_cpu_dropping;
 
 /* Some consecutive elements of one parameter. Outputs may be their inputs. */
 typedef struct tw_cpu_update {
@@ -72,11 +79,13 @@ typedef struct tw_cpu_vectors {
     double (*sum_of_squares)(const float *x, float center, int64_t count);
     /* sums += x */
     void (*accumulate)(double *sums, const float *x, int64_t count);
+    /* The same for TW_CPU_STACKED_ROWS arrays, which are first added to each other in f32. */
+    void (*accumulate_stack)(double *sums, const float *const *rows, int64_t count);
 
     /* Elements position to position + count - 1 of TW_OP_RANDOM. position starts a block. */
     void (*uniform)(float *y, uint64_t key, uint64_t stream, int64_t position, int64_t count);
-    /* y = draws >= ratio ? x * scale : 0 */
-    void (*drop)(float *y, const float *x, const float *draws, float ratio, float scale,
+    /* y = draw >= ratio ? x * scale : 0, with those same draws. y may be x. */
+    void (*drop)(const tw_cpu_dropping *dropping, float *y, const float *x, int64_t position,
                  int64_t count);
 
     /* Each takes one row that is not empty. Outputs may be inputs. */
