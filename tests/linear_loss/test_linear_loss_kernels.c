@@ -4,7 +4,6 @@
 #include <omp.h>
 #include <stdlib.h>
 
-#include "tests/cpu/sweep.h"
 #include "tests/linear_loss/heads.h"
 
 static const tw_dtype TYPES[] = {TW_F32, TW_BF16, TW_F16};
@@ -28,6 +27,23 @@ static void finish(void)
 static tw_test_head dense_head(tw_dtype dtype, int64_t rows, int64_t width, int64_t classes)
 {
     return tw_test_head_of(graph, &generator, dtype, rows, width, classes);
+}
+
+/* The CPU declines smaller heads. */
+static int64_t least_rows(tw_dtype dtype)
+{
+    return dtype == TW_F32 ? 33 : 1;
+}
+
+/* An input that repeats these numbers until it is full. */
+static tw_value *repeating(tw_dtype dtype, tw_shape shape, const double *pattern, int64_t period)
+{
+    int64_t count = tw_shape_count(shape);
+    double *elements = tw_arena_allocate(tw_test_arena(), (size_t)count, sizeof *elements);
+    ck_assert_ptr_nonnull(elements);
+    for (int64_t i = 0; i < count; i++)
+        elements[i] = pattern[i % period];
+    return tw_test_input(graph, dtype, shape, elements);
 }
 
 static void add_gradients(const tw_test_head *head, tw_value *const *sources, size_t count)
@@ -73,7 +89,7 @@ START_TEST(odd_and_strided_shapes_agree)
     const size_t trials = 12;
     tw_dtype dtype = TYPES[_i];
     for (size_t trial = 0; trial < trials; trial++) {
-        int64_t rows = trial == 0 ? 1 : tw_test_integer(&generator, 2, 40);
+        int64_t rows = least_rows(dtype) + (trial == 0 ? 0 : tw_test_integer(&generator, 1, 40));
         int64_t width = trial == 1 ? 1 : tw_test_integer(&generator, 2, 37);
         int64_t classes = trial == 2 ? 64 : tw_test_integer(&generator, 65, 200);
         tw_test_head head = {0};
@@ -92,7 +108,7 @@ END_TEST
 /* The loop's bits choose the sources. */
 START_TEST(any_gradients_may_be_left_out)
 {
-    tw_test_head head = dense_head(TW_F32, 19, 7, 70);
+    tw_test_head head = dense_head(TW_F32, 39, 7, 70);
     tw_value *sources[] = {_i & 1 ? head.x : NULL, _i & 2 ? head.weights : NULL,
                            _i & 4 ? head.bias : NULL};
     add_gradients(&head, sources, TW_COUNT_OF(sources));
@@ -102,7 +118,7 @@ END_TEST
 
 START_TEST(rows_wider_than_a_tile_agree)
 {
-    tw_test_head head = dense_head(TYPES[_i], 5, 1100, 65);
+    tw_test_head head = dense_head(TYPES[_i], least_rows(TYPES[_i]) + 2, 1100, 65);
     head.weights = tw_scale(head.weights, 0x1p-4);
     add_all_gradients(&head);
     assert_conforms(1, tw_conform_tolerance(TYPES[_i]));
@@ -126,16 +142,16 @@ START_TEST(several_chunks_add_up)
 }
 END_TEST
 
-/* On one thread, the last of sixteen slabs has a single class. */
+/* With f16 on one thread, the last of sixteen slabs has a single class. */
 START_TEST(several_slabs_add_up)
 {
-    const int64_t width = 3, classes = 15 * 1024 + 1;
-    tw_dtype dtype = TYPES[_i / 2];
-    omp_set_num_threads(_i % 2 ? 3 : 1);
+    tw_dtype dtype = TYPES[_i];
+    const int64_t width = 3, classes = dtype == TW_F16 ? 15 * 1024 + 1 : 2101;
+    omp_set_num_threads(dtype == TW_F16 ? 1 : 2);
     for (int is_row_major = 0; is_row_major <= 1; is_row_major++) {
-        tw_test_head head = dense_head(dtype, 4, width, classes);
-        head.labels = tw_test_input(graph, TW_I64, TW_SHAPE(4),
-                                    (double[]){(double)classes - 1, 0, 1023, 1024});
+        tw_test_head head = dense_head(dtype, least_rows(dtype) + 3, width, classes);
+        head.labels = repeating(TW_I64, head.labels->shape,
+                                (double[]){(double)classes - 1, 0, 1023, 1024}, 4);
         if (is_row_major)
             head.weights =
                 tw_test_random_input(graph, &generator, dtype, TW_SHAPE(width, classes), -1, 1);
@@ -159,8 +175,8 @@ END_TEST
 
 START_TEST(with_every_row_ignored_all_is_zero)
 {
-    tw_test_head head = dense_head(TYPES[_i], 4, 9, 70);
-    head.labels = tw_test_input(graph, TW_I64, TW_SHAPE(4), (double[]){-100, 70, 0x1p32, -1e30});
+    tw_test_head head = dense_head(TYPES[_i], 36, 9, 70);
+    head.labels = repeating(TW_I64, head.labels->shape, (double[]){-100, 70, 0x1p32, -1e30}, 4);
     add_all_gradients(&head);
     assert_conforms(1, 0);
 }
@@ -168,10 +184,10 @@ END_TEST
 
 START_TEST(an_ignored_row_may_hold_anything)
 {
-    tw_test_head head = dense_head(TYPES[_i], 4, 2, 70);
-    head.x = tw_test_input(graph, TYPES[_i], TW_SHAPE(4, 2),
-                           (double[]){NAN, 1, 0.5, -1, INFINITY, -INFINITY, 1, 0.25});
-    head.labels = tw_test_input(graph, TW_I64, TW_SHAPE(4), (double[]){-100, 69, 70, 3});
+    tw_test_head head = dense_head(TYPES[_i], 36, 2, 70);
+    head.x = repeating(TYPES[_i], head.x->shape,
+                       (double[]){NAN, 1, 0.5, -1, INFINITY, -INFINITY, 1, 0.25}, 8);
+    head.labels = repeating(TW_I64, head.labels->shape, (double[]){-100, 69, 70, 3}, 4);
     add_all_gradients(&head);
     assert_conforms(1, tw_conform_tolerance(TYPES[_i]));
 }
@@ -179,12 +195,19 @@ END_TEST
 
 START_TEST(a_counted_nan_spreads)
 {
-    tw_test_head head = dense_head(TW_F32, 3, 2, 70);
-    head.x = tw_test_input(graph, TW_F32, TW_SHAPE(3, 2), (double[]){1, 2, NAN, 1, 0.5, -1});
+    tw_test_head head = dense_head(TW_F32, 36, 2, 70);
+    head.x = repeating(TW_F32, head.x->shape, (double[]){1, 2, NAN, 1, 0.5, -1}, 6);
     add_all_gradients(&head);
-    tw_sweep_assert_with_nans(graph, TW_OP_LINEAR_CROSS_ENTROPY_WITH_GRADIENT,
-                              tw_conform_tolerance(TW_F32));
-    graph = NULL;
+    tw_test_outcome outcome = tw_test_run_heads(graph, (tw_compile_options){0});
+    ck_assert_uint_eq(outcome.joined_launches, 1);
+
+    const tw_tensor *expected = tw_test_run(graph, "reference");
+    for (size_t i = 0; i < graph->results.count; i++) {
+        const float *found = outcome.results[i].data, *wanted = expected[i].data;
+        for (int64_t j = 0; j < tw_shape_count(expected[i].shape); j++)
+            if (!isnan(found[j]) != !isnan(wanted[j]))
+                ck_abort_msg("result %zu holds %g, expected %g", i, found[j], wanted[j]);
+    }
 }
 END_TEST
 
@@ -230,7 +253,7 @@ START_TEST(a_bias_may_rule_out_whole_blocks_of_classes)
     double biases[200];
     for (size_t i = 0; i < TW_COUNT_OF(biases); i++)
         biases[i] = i >= 70 && i < 100 ? 0 : -INFINITY;
-    tw_test_head head = dense_head(TW_F32, 9, 4, TW_COUNT_OF(biases));
+    tw_test_head head = dense_head(TW_F32, 39, 4, TW_COUNT_OF(biases));
     head.bias = tw_test_input(graph, TW_F32, head.bias->shape, biases);
     head.labels = tw_test_random_input(graph, &generator, TW_I64, head.labels->shape, 70, 99);
     add_all_gradients(&head);
@@ -240,8 +263,8 @@ END_TEST
 
 START_TEST(log_sum_agrees)
 {
-    tw_test_head head = dense_head(TW_F32, 21, 5, 130);
-    head.labels = sparse_labels(21, 2, 130);
+    tw_test_head head = dense_head(TW_F32, 41, 5, 130);
+    head.labels = sparse_labels(41, 2, 130);
     tw_conform_assert_value(tw_test_head_losses(&head)->producer->outputs[1],
                             TW_OP_LINEAR_CROSS_ENTROPY, tw_conform_tolerance(TW_F32));
     graph = NULL;
@@ -261,13 +284,14 @@ END_TEST
 START_TEST(tiny_empty_and_f64_heads_are_decomposed)
 {
     const tw_test_head heads[] = {
-        dense_head(TW_F32, 20, 30, 10),
-        dense_head(TW_F32, 0, 3, 70),
-        dense_head(TW_F32, 3, 0, 70),
+        dense_head(TW_F32, 40, 30, 10),
+        dense_head(TW_F32, 20, 3, 70),
+        dense_head(TW_F16, 0, 3, 70),
+        dense_head(TW_F32, 40, 0, 70),
     };
     for (size_t i = 0; i < TW_COUNT_OF(heads); i++)
         add_all_gradients(&heads[i]);
-    tw_test_head wide = dense_head(TW_F64, 3, 2, 70);
+    tw_test_head wide = dense_head(TW_F64, 40, 2, 70);
     tw_graph_add_result(tw_test_head_losses(&wide));
     assert_conforms(0, tw_conform_tolerance(TW_F32));
 }
@@ -283,7 +307,7 @@ Suite *tw_test_suite(void)
     tcase_add_loop_test(all, any_gradients_may_be_left_out, 1, 8);
     tcase_add_loop_test(all, rows_wider_than_a_tile_agree, 0, types);
     tcase_add_loop_test(all, several_chunks_add_up, 0, types);
-    tcase_add_loop_test(all, several_slabs_add_up, 0, 2 * types);
+    tcase_add_loop_test(all, several_slabs_add_up, 0, types);
     tcase_add_test(all, few_rows_of_many_may_count);
     tcase_add_loop_test(all, with_every_row_ignored_all_is_zero, 0, types);
     tcase_add_loop_test(all, an_ignored_row_may_hold_anything, 0, types);

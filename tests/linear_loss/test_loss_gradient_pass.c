@@ -5,7 +5,7 @@
 #include "tests/linear_loss/heads.h"
 
 enum {
-    ROWS = 24,
+    ROWS = 40,
     WIDTH = 8,
     CLASSES = 70,
 };

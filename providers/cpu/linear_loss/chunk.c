@@ -116,8 +116,8 @@ static void share_out(const tw_chunk *chunk, tw_cpu_worker *worker, const void *
     tw_cpu_work_run(work, worker, plan, chunk->operands, chunk->scratch);
 }
 
-/* Gathers x, with zeros for padding, and clears the chunk's dx. */
-static void start_rows(const tw_cpu_share *share)
+/* Padding gets zeros. */
+static void gather_x(const tw_cpu_share *share)
 {
     const tw_chunk *chunk = share->plan;
     const tw_chunk_plan *plan = chunk->plan;
@@ -126,8 +126,6 @@ static void start_rows(const tw_cpu_share *share)
     tw_cpu_tile buffer;
 
     for (int64_t row = share->begin; row < share->end; row++) {
-        if (plan->head.has[TW_HEAD_DX])
-            memset(floats_at(chunk, plan->offsets.dx) + row * width, 0, width * sizeof(float));
         char *gathered = chunk->scratch + plan->offsets.x + row * width * size;
         if (row >= chunk->rows->count) {
             memset(gathered, 0, width * size);
@@ -170,13 +168,18 @@ static void scatter_dx(const tw_cpu_share *share)
 {
     const tw_chunk *chunk = share->plan;
     const tw_chunk_plan *plan = chunk->plan;
-    int64_t width = plan->head.width;
+    const float *dx = floats_at(chunk, plan->offsets.dx);
+    int64_t width = plan->head.width, height = chunk->rows->height;
+    tw_cpu_tile buffer;
+
     for (int64_t row = share->begin; row < share->end; row++) {
-        const float *dx = floats_at(chunk, plan->offsets.dx) + row * width;
-        for (int64_t done = 0; done < width; done += TW_CPU_TILE)
-            tw_cpu_port_write(&plan->dx, chunk->operands[TW_HEAD_DX],
-                              chunk->rows->positions[row] * width + done,
-                              tw_cpu_min(width - done, TW_CPU_TILE), dx + done);
+        for (int64_t done = 0; done < width; done += TW_CPU_TILE) {
+            int64_t count = tw_cpu_min(width - done, TW_CPU_TILE);
+            for (int64_t i = 0; i < count; i++)
+                buffer.f32[i] = dx[(done + i) * height + row];
+            int64_t position = chunk->rows->positions[row] * width + done;
+            tw_cpu_port_write(&plan->dx, chunk->operands[TW_HEAD_DX], position, count, buffer.f32);
+        }
     }
 }
 
@@ -315,6 +318,10 @@ static tw_code find_losses(const tw_chunk *chunk, tw_message *out_error)
 static tw_code find_gradients(const tw_chunk *chunk, tw_message *out_error)
 {
     const tw_chunk_plan *plan = chunk->plan;
+    if (plan->head.has[TW_HEAD_DX])
+        memset(floats_at(chunk, plan->offsets.dx), 0,
+               plan->head.width * chunk->rows->height * sizeof(float));
+
     for (int64_t index = tw_cpu_pieces(plan->head.classes, plan->slab_classes); index-- > 0;) {
         slab part = slab_from(chunk, index * plan->slab_classes);
         share_out(chunk, differentiate_blocks, &part, block_count(part.classes),
@@ -331,7 +338,7 @@ static tw_code find_gradients(const tw_chunk *chunk, tw_message *out_error)
 tw_code tw_chunk_run(const tw_chunk *chunk, tw_message *out_error)
 {
     const tw_head *head = &chunk->plan->head;
-    share_out(chunk, start_rows, chunk, chunk->rows->height, head->width * MOVE_COST);
+    share_out(chunk, gather_x, chunk, chunk->rows->height, head->width * MOVE_COST);
     tw_code code = find_losses(chunk, out_error);
     if (code != TW_OK || !head->has[TW_HEAD_DLOSSES])
         return code;

@@ -9,8 +9,10 @@
 
 enum {
     MOST_LOGITS_BYTES = 64 << 20, /* of a chunk, unless one strip of rows has more */
-    /* With fewer, the logits are small and the decomposition is as quick. */
-    LEAST_CLASSES = TW_CHUNK_BLOCK_CLASSES,
+    /* With fewer of either, the logits are small and the decomposition is quicker. For other types
+     * it would widen all of the weights, so those have no least number of rows. */
+    LEAST_CLASSES = 64,
+    LEAST_F32_ROWS = 33,
 };
 
 /* How many rows count is known only at launch, so the last chunk is padded to one of these heights.
@@ -34,8 +36,10 @@ static bool supports(tw_device *device, const tw_node_view *node, tw_message *ou
         return tw_cpu_decline(out_reason, "%s takes no float but f32, bf16 and f16", node->op);
     if (head.rows == 0 || head.width == 0)
         return tw_cpu_decline(out_reason, "the features are empty");
-    if (head.classes < LEAST_CLASSES || head.classes > INT32_MAX)
-        return tw_cpu_decline(out_reason, "the classes are too few or too many");
+    if (head.classes < LEAST_CLASSES || (dtype == TW_F32 && head.rows < LEAST_F32_ROWS))
+        return tw_cpu_decline(out_reason, "the logits are too few to gain from chunks");
+    if (head.classes > INT32_MAX)
+        return tw_cpu_decline(out_reason, "the classes are too many");
     if (!tw_matrix_is_plain(tw_matrix_of(&head.layouts[TW_HEAD_WEIGHTS])))
         return tw_cpu_decline(out_reason, "the weights are neither row-major nor column-major");
     for (size_t i = 0; i < node->output_count; i++)

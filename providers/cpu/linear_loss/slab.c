@@ -63,8 +63,8 @@ tw_code tw_slab_prepare(tw_device *device, const tw_head *head, int64_t height, 
     products.logits = prepare_product(&state, weights, tw_head_transposed(x),
                                       dense_matrix(TW_F32, classes, height), false);
     if (head->has[TW_HEAD_DX])
-        products.dx = prepare_product(&state, tw_head_transposed(dlogits), weights,
-                                      dense_matrix(TW_F32, height, head->width), true);
+        products.dx = prepare_product(&state, tw_head_transposed(weights), dlogits,
+                                      dense_matrix(TW_F32, head->width, height), true);
     if (head->has[TW_HEAD_DWEIGHTS])
         products.dweights = prepare_product(
             &state, dlogits, x, first_rows(head->layouts[TW_HEAD_DWEIGHTS], classes), true);
@@ -115,7 +115,7 @@ tw_code tw_slab_add_gradients(const tw_slab_products *products, const tw_slab_op
     }
     if (products->dx && code == TW_OK) {
         void *weights = weights_in_product_type(products, operands);
-        void *terms[] = {operands->dlogits, weights, operands->dx, operands->dx};
+        void *terms[] = {weights, operands->dlogits, operands->dx, operands->dx};
         code = tw_cpu_fused_matmul.launch(products->dx, terms, scratch, NULL, out_error);
     }
     return code;

@@ -1,8 +1,9 @@
 /* The three matrix products of a chunk of rows with a slab of classes.
  *
  * Logits and their gradient are [classes, height], so that a slab of them is contiguous and the
- * library repacks the small operand rather than the weights. x and dx are [height, width]. x and
- * dlogits have the head's product type; logits, dx and dweights are f32. */
+ * library repacks the small operand rather than the weights. x is [height, width], and dx is
+ * [width, height], whose rows fill whole vectors whatever the width. x and dlogits have the head's
+ * product type; logits, dx and dweights are f32. */
 #ifndef TW_CPU_LINEAR_LOSS_SLAB_H
 #define TW_CPU_LINEAR_LOSS_SLAB_H
 
