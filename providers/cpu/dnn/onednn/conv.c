@@ -1,5 +1,5 @@
 /* Convolution and its gradients through oneDNN. Weights are always reordered as it likes. So are
- * dense images, while channels-last ones are used where they lie. */
+ * dense images, while channels-last ones are as a rule used where they lie. */
 #include "dnn/onednn/window.h"
 #include "dnn/strides.h"
 #include "dnn/window_methods.h"
@@ -89,10 +89,26 @@ static dnnl_status_t build(tw_sequence *sequence, const tw_dnn *dnn, const tw_pr
     return tw_sequence_add(sequence, conv, bindings_of(problem, given));
 }
 
+/* Before AVX-512, oneDNN's gradient of weights is up to a third faster in its blocked formats. That
+ * pays for the reorders where each element takes part in many products. */
+static bool is_worth_reordering(const tw_problem *problem)
+{
+    const double least_products_per_element = 100;
+    unsigned avx512 = dnnl_cpu_isa_avx512_core;
+    if (problem->op != TW_DNN_CONV_WEIGHT_GRADIENT ||
+        ((unsigned)dnnl_get_effective_cpu_isa() & avx512) == avx512)
+        return false;
+    double x = (double)tw_count_from(&problem->operands[problem->x], 0);
+    double y = (double)tw_count_from(&problem->operands[problem->y], 0);
+    double products = y * (double)tw_count_from(&problem->operands[problem->w], 1);
+    return products >= least_products_per_element * (x + y);
+}
+
 static dnnl_status_t build_channels_last(tw_sequence *sequence, const tw_dnn *dnn,
                                          const tw_problem *problem)
 {
-    if (tw_is_dense(&problem->operands[problem->x]) && tw_is_dense(&problem->operands[problem->y]))
+    const tw_layout *x = &problem->operands[problem->x], *y = &problem->operands[problem->y];
+    if ((tw_is_dense(x) && tw_is_dense(y)) || is_worth_reordering(problem))
         return dnnl_unimplemented;
     return build(sequence, dnn, problem, true);
 }
