@@ -93,6 +93,8 @@ def introduce(options: argparse.Namespace, results: Results) -> None:
     show(f"{report.describe_machine(results.machine)} PyTorch {results.torch_version}.\n")
     if options.tiny:
         show("The models are tiny, so the figures mean nothing and no target is judged.\n")
+    if "pytorch" in options.parts:
+        show("Peak memory counts libraries too. The mlp's shows how much PyTorch's take.\n")
     if "pytorch" in options.parts and not (find_tcmalloc() and "compile" in options.parts):
         show("Without tcmalloc or torch.compile, PyTorch may be short of its best.\n")
 

@@ -65,6 +65,8 @@ class Contest:
         return steps.timing_of(run)
 
     def time_torch(self, setup: TorchSetup, steps: Steps) -> Timing:
+        # Its heap still grows in the second step, the first with the optimizer's state in it.
+        steps = Steps(steps.warm_up + 1, steps.timed)
         return steps.timing_of(self.trainers.torch(setup, self.files.data, steps.total))
 
     def check_loss(self) -> None:

@@ -109,9 +109,9 @@ def build_gpt2(workload: Workload) -> nn.Module:
 
 
 def build_resnet18(workload: Workload) -> nn.Module:
-    from torchvision.models import resnet18
+    from torchvision.models.resnet import BasicBlock, ResNet
 
-    return resnet18(num_classes=workload.classes)
+    return ResNet(BasicBlock, [workload.layers] * 4, num_classes=workload.classes)
 
 
 # ---- Data ----

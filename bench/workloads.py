@@ -20,7 +20,7 @@ class Workload:
     classes: int  # or words
     length: int = 0  # of a sequence, or of an image's side
     width: int = 0
-    layers: int = 0
+    layers: int = 0  # of a Transformer, or blocks in each of a ResNet's stages
     heads: int = 0
     inputs: tuple[str, ...] = ("input",)
     has_own_loss: bool = False  # otherwise cross-entropy is attached, with the array `label`
@@ -91,6 +91,7 @@ RESNET18 = Workload(
     batch_size=16,
     classes=1000,
     length=224,
+    layers=2,
     is_image=True,
     has_batch_norm=True,
     data_batches=4,
