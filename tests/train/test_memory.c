@@ -1,4 +1,5 @@
-/* Recomputation, the memory limit and the profile, through the library's own calls. */
+/* Recomputation, the memory limit, large weights and the profile, through the library's own calls.
+ */
 #include <string.h>
 
 #include "core/train/memory.h"
@@ -142,6 +143,41 @@ START_TEST(allocations_may_fail)
 }
 END_TEST
 
+/* f32 is copied whole, in pieces that threads share. bf16 is widened a part at a time. */
+START_TEST(a_large_weight_reaches_its_device_and_comes_back)
+{
+    enum {
+        COUNT = (1 << 21) + 1025,
+        PERIOD = 251 /* of its values, all of which bf16 holds */
+    };
+    tw_dtype dtype = _i == 0 ? TW_F32 : TW_BF16;
+    Onnx__ModelProto *model = tw_test_model(17);
+    tw_test_model_input(model->graph, "x", dtype, TW_SHAPE(1));
+    void *stored =
+        tw_test_initializer(model->graph, "w", dtype, TW_SHAPE(COUNT), NULL)->raw_data.data;
+    for (int i = 0; i < COUNT; i++)
+        tw_store_real(dtype, stored, i, i % PERIOD);
+    tw_test_node(model->graph, "Mul", "x w", "y");
+    tw_test_model_output(model->graph, "y", dtype, TW_SHAPE(COUNT));
+
+    tw_trainer *trainer = TW_TEST_TRAINER(model, "device", "cpu", "threads", "3");
+    tw_batch *batch = tw_test_batch();
+    tw_test_put(batch, "x", dtype, TW_SHAPE(1), &(float){0});
+    const tw_batch *outputs;
+    TW_ASSERT_OK(tw_trainer_run(trainer, batch, &outputs));
+    ck_assert_ptr_nonnull(trainer->state.weights.items[0].variable.memory);
+
+    float *weight = tw_arena_allocate(tw_test_arena(), COUNT, sizeof *weight);
+    TW_ASSERT_OK(tw_trainer_get(trainer, TW_WEIGHTS, "w", weight, COUNT * sizeof *weight));
+    int matches = 0;
+    for (int i = 0; i < COUNT; i++)
+        matches += weight[i] == (float)(i % PERIOD);
+    ck_assert_int_eq(matches, COUNT);
+    tw_batch_destroy(batch);
+    tw_trainer_destroy(trainer);
+}
+END_TEST
+
 Suite *tw_test_suite(void)
 {
     Suite *suite = suite_create("memory");
@@ -150,5 +186,6 @@ Suite *tw_test_suite(void)
     tcase_add_test(tests, the_limit_counts_both_arenas_and_a_refusal_takes_nothing);
     tcase_add_test(tests, a_profile_needs_its_option);
     tcase_add_test(tests, allocations_may_fail);
+    tcase_add_loop_test(tests, a_large_weight_reaches_its_device_and_comes_back, 0, 2);
     return suite;
 }
