@@ -239,8 +239,8 @@ START_TEST(the_transposes_around_attention_cost_no_copies)
     tw_value *y = tw_attention(&inputs, (tw_attention_attributes){.scale = 0.5});
     add_gradients(&test, tw_reshape(tw_swap_axes(y, 1, 2), TW_SHAPE(2, 5, 24)), 0);
     compile(&test, (tw_compile_options){0});
-    if (count_launches(&test, &tw_op_attention) > 0)
-        ck_assert_uint_eq(count_launches(&test, &tw_op_copy), 0);
+    ck_assert_uint_eq(count_launches(&test, &tw_op_attention_gradient), 1);
+    ck_assert_uint_eq(count_launches(&test, &tw_op_copy), 0);
     assert_same_results(&test, ROW_MAJOR, 1e-6);
     finish(&test);
 }

@@ -9,18 +9,34 @@ tw_stage tw_stage_plan(const tw_device *device, const tw_layout *operand, const 
     if (operand->dtype == copy->dtype && tw_same_strides(operand, copy))
         return (tw_stage){0};
 
+    const tw_layout *source = is_output ? copy : operand, *target = is_output ? operand : copy;
+    int64_t count = tw_span(copy);
+    tw_stage stage = {
+        .is_copied = true,
+        .offset = tw_scratch_reserve(scratch_bytes, (size_t)count * tw_dtype_size(copy->dtype)),
+        .moves_blocks = operand->dtype == copy->dtype && count == tw_count_from(copy, 0),
+    };
+    if (stage.moves_blocks) {
+        stage.blocks = tw_cpu_copy_prepare(target, source);
+        stage.work = tw_cpu_copy_work(&stage.blocks, device->threads);
+        return stage;
+    }
+
     /* An axis that is broadcast in the copy too is not walked along. */
     tw_cpu_order order = tw_stored_order(copy);
     const tw_cpu_vectors *vectors = tw_cpu_vectors_of(device);
-    int64_t count = tw_span(copy);
-    return (tw_stage){
-        .is_copied = true,
-        .offset = tw_scratch_reserve(scratch_bytes, (size_t)count * tw_dtype_size(copy->dtype)),
-        .source = tw_cpu_port_for_input(vectors, is_output ? copy : operand, &order, copy->dtype),
-        .target = tw_cpu_port_for_output(vectors, is_output ? operand : copy, &order, copy->dtype),
-        .work =
-            tw_cpu_work_plan(device->threads, tw_cpu_pieces(count, TW_CPU_TILE), 2 * TW_CPU_TILE),
-    };
+    stage.source = tw_cpu_port_for_input(vectors, source, &order, copy->dtype);
+    stage.target = tw_cpu_port_for_output(vectors, target, &order, copy->dtype);
+    stage.work =
+        tw_cpu_work_plan(device->threads, tw_cpu_pieces(count, TW_CPU_TILE), 2 * TW_CPU_TILE);
+    return stage;
+}
+
+static void move_blocks(const tw_cpu_share *share)
+{
+    const tw_stage *stage = share->plan;
+    tw_cpu_copy_blocks(&stage->blocks, share->operands[1], share->operands[0], share->begin,
+                       share->end);
 }
 
 static void move_tiles(const tw_cpu_share *share)
@@ -39,5 +55,6 @@ static void move_tiles(const tw_cpu_share *share)
 void tw_stage_move(const tw_stage *stage, void *source, void *target)
 {
     if (stage->is_copied)
-        tw_cpu_work_run(stage->work, move_tiles, stage, (void *[]){source, target}, NULL);
+        tw_cpu_work_run(stage->work, stage->moves_blocks ? move_blocks : move_tiles, stage,
+                        (void *[]){source, target}, NULL);
 }

@@ -5,11 +5,16 @@
 
 #include "parallel.h"
 #include "port.h"
+#include "primitives/copy.h"
 
 /* Zeroed for an operand that is used where it is. */
 typedef struct tw_stage {
     bool is_copied;
     size_t offset; /* of the copy in scratch */
+    /* Elements that keep their type move in blocks, which suits a transpose, and others in tiles.
+     */
+    bool moves_blocks;
+    tw_cpu_copy_plan blocks;
     tw_cpu_port source, target;
     tw_cpu_work work;
 } tw_stage;
