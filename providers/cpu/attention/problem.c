@@ -36,12 +36,13 @@ bool tw_attention_supports(tw_device *device, const tw_node_view *node, tw_messa
     return true;
 }
 
-/* It depends on neither strides nor threads, since it decides the order of the gradient's sums. */
+/* It must not depend on the threads, since it decides the order of the gradient's sums. */
 static int64_t choose_block_rows(const tw_attention_problem *problem, bool is_causal)
 {
     if (problem->queries <= TW_ATTENTION_MAX_BLOCK_ROWS)
         return problem->queries;
-    bool may_have_diagonal = is_causal || problem->has_mask;
+    bool mask_varies = problem->has_mask && problem->mask.layout.strides[TW_ATTENTION_ROW_AXIS] != 0;
+    bool may_have_diagonal = is_causal || mask_varies;
     return may_have_diagonal && problem->keys <= FEW_KEYS ? TW_ATTENTION_MAX_BLOCK_ROWS / 2
                                                           : TW_ATTENTION_MAX_BLOCK_ROWS;
 }
