@@ -60,7 +60,7 @@ static void attend(const forward_plan *plan, const workspace *space,
     tw_attention_score(scorer, block);
     for (int64_t i = 0; i < rows; i++) {
         tw_attention_row row = tw_attention_draw_row(scorer, block, i);
-        float largest = problem->loops->largest(row.scores, row.width);
+        float largest = problem->vectors->largest(row.scores, row.width);
         log_sums[i][0] = largest == -INFINITY ? 0 : largest;
         totals[i] = problem->loops->exponentiate(&row, log_sums[i][0]);
     }

@@ -4,7 +4,7 @@
 
 _Static_assert(TW_ATTENTION_STRIP % LANES == 0, "strips must be whole vectors");
 
-/* ---- Moving matrices ---- */
+/* ---- Arrays of any size ---- */
 
 /* Rows are too short to pay for a call of memcpy each. */
 static void copy(float *target, int64_t target_stride, const float *source, int64_t source_stride,
@@ -15,48 +15,6 @@ static void copy(float *target, int64_t target_stride, const float *source, int6
             store_lanes(target + i * target_stride + j, columns - j,
                         load_lanes(source + i * source_stride + j, columns - j));
 }
-
-static inline four_lanes interleave_low(four_lanes a, four_lanes b)
-{
-    return (four_lanes){a[0], b[0], a[1], b[1]};
-}
-
-static inline four_lanes interleave_high(four_lanes a, four_lanes b)
-{
-    return (four_lanes){a[2], b[2], a[3], b[3]};
-}
-
-static inline void transpose_square(float *target, int64_t target_stride, const float *source,
-                                    int64_t source_stride)
-{
-    four_lanes rows[4];
-    for (int i = 0; i < 4; i++)
-        memcpy(&rows[i], source + i * source_stride, sizeof(four_lanes));
-    four_lanes even_low = interleave_low(rows[0], rows[2]),
-               even_high = interleave_high(rows[0], rows[2]);
-    four_lanes odd_low = interleave_low(rows[1], rows[3]),
-               odd_high = interleave_high(rows[1], rows[3]);
-    four_lanes columns[4] = {interleave_low(even_low, odd_low), interleave_high(even_low, odd_low),
-                             interleave_low(even_high, odd_high),
-                             interleave_high(even_high, odd_high)};
-    for (int i = 0; i < 4; i++)
-        memcpy(target + i * target_stride, &columns[i], sizeof(four_lanes));
-}
-
-static void transpose(float *target, int64_t target_stride, const float *source,
-                      int64_t source_stride, int64_t rows, int64_t columns)
-{
-    int64_t square_rows = rows - rows % 4, square_columns = columns - columns % 4;
-    for (int64_t i = 0; i < square_rows; i += 4)
-        for (int64_t j = 0; j < square_columns; j += 4)
-            transpose_square(target + j * target_stride + i, target_stride,
-                             source + i * source_stride + j, source_stride);
-    for (int64_t i = 0; i < rows; i++)
-        for (int64_t j = i < square_rows ? square_columns : 0; j < columns; j++)
-            target[j * target_stride + i] = source[i * source_stride + j];
-}
-
-/* ---- Arrays of any length ---- */
 
 static void scale(float *x, float factor, int64_t count)
 {
@@ -88,20 +46,6 @@ static void enclose(float *lows, float *highs, const float *x, int64_t count)
         lows[i] = element < low ? element : low;
         highs[i] = element > high || isnan(element) ? element : high;
     }
-}
-
-/* Two chains hide the comparison's latency. */
-static float largest(const float *x, int64_t count)
-{
-    lanes even = all_lanes(-INFINITY), odd = even;
-    int64_t i = 0;
-    for (; i + 2 * LANES <= count; i += 2 * LANES) {
-        even = max_lanes(load_lanes(x + i, LANES), even);
-        odd = max_lanes(load_lanes(x + i + LANES, LANES), odd);
-    }
-    for (; i < count; i += LANES)
-        even = max_lanes(load_lanes_or(x + i, count - i, -INFINITY), even);
-    return largest_of_lanes(max_lanes(even, odd));
 }
 
 static void add_mask(float *scores, const float *mask, int64_t count)
@@ -160,11 +104,9 @@ static void center(float *gradients, const float *probabilities, float total, in
 
 const tw_attention_loops TW_CPU_FOR_THIS_ISA(tw_attention_loops) = {
     .copy = copy,
-    .transpose = transpose,
     .scale = scale,
     .magnitude = magnitude,
     .enclose = enclose,
-    .largest = largest,
     .add_mask = add_mask,
     .exponentiate = exponentiate,
     .weigh = weigh,

@@ -23,17 +23,12 @@ typedef struct tw_attention_loops {
     /* target [rows, columns] = source [rows, columns] */
     void (*copy)(float *target, int64_t target_stride, const float *source, int64_t source_stride,
                  int64_t rows, int64_t columns);
-    /* target [columns, rows] = source [rows, columns] */
-    void (*transpose)(float *target, int64_t target_stride, const float *source,
-                      int64_t source_stride, int64_t rows, int64_t columns);
     /* x *= factor */
     void (*scale)(float *x, float factor, int64_t count);
     /* The largest absolute value; NaN if any is. */
     float (*magnitude)(const float *x, int64_t count);
     /* lows = min(lows, x) and highs = max(highs, x). Only highs take on and keep a NaN. */
     void (*enclose)(float *lows, float *highs, const float *x, int64_t count);
-    /* Passes over NaN; of nothing, -infinity. */
-    float (*largest)(const float *x, int64_t count);
 
     /* scores += mask */
     void (*add_mask)(float *scores, const float *mask, int64_t count);

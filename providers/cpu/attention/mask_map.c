@@ -90,7 +90,7 @@ static float survey_rows(const tw_attention_map *map, void *const *operands,
 
         const float *values = tw_attention_read_row(&mask, row, count, map->row);
         problem->loops->enclose(map->column_lows, map->column_highs, values, count);
-        float peak = problem->loops->largest(values, count);
+        float peak = problem->vectors->largest(values, count);
         if (peak > -INFINITY && peak < lowest_peak)
             lowest_peak = peak;
     }

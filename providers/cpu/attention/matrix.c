@@ -1,12 +1,10 @@
 #include "attention/matrix.h"
 
-#include <string.h>
-
 #include "kernels.h"
+#include "transpose.h"
 #include "vector/vectors.h"
-#include "walk.h"
 
-/* A transposed matrix of halves is widened in patches of this size. */
+/* Halves whose rows are not contiguous are converted by way of a dense patch of this size. */
 enum {
     PATCH_ROWS = 16,
     PATCH_COLUMNS = 64,
@@ -76,23 +74,50 @@ tw_attention_matrix tw_attention_transposed(tw_attention_matrix matrix)
                                  .column_stride = matrix.row_stride};
 }
 
+/* The part of at most a patch's size that starts at this element. */
+static tw_attention_matrix patch_at(tw_attention_matrix matrix, int64_t row, int64_t column)
+{
+    matrix.data = element_at(&matrix, row, column);
+    matrix.rows = tw_cpu_min(matrix.rows - row, PATCH_ROWS);
+    matrix.columns = tw_cpu_min(matrix.columns - column, PATCH_COLUMNS);
+    return matrix;
+}
+
 /* ---- Loading ---- */
 
-static void load_row(const tw_attention_matrix *matrix, int64_t row, int64_t count, float *target)
+/* Makes the rows contiguous, and keeps the type. */
+static void gather(const tw_attention_matrix *matrix, void *target, int64_t stride)
 {
-    tw_cpu_span *widen = matrix->operand->widen;
-    tw_cpu_run run = {count, .target_stride = 1, .source_stride = matrix->column_stride};
-    if (!widen) {
-        tw_cpu_move(sizeof(float), target, element_at(matrix, row, 0), TW_CPU_ONE_ROW, run);
-    } else if (matrix->column_stride == 1) {
-        widen(target, (const void *[]){element_at(matrix, row, 0)}, count);
+    tw_cpu_run rows = {matrix->rows, .target_stride = stride, .source_stride = matrix->row_stride};
+    tw_cpu_run columns = {matrix->columns, .target_stride = 1,
+                          .source_stride = matrix->column_stride};
+    tw_cpu_move_transposed(element_size(matrix->operand), target, matrix->data, rows, columns);
+}
+
+static void load_patch(tw_attention_matrix patch, float *panel, int64_t stride)
+{
+    uint16_t halves[PATCH_ROWS][PATCH_COLUMNS];
+    gather(&patch, halves, PATCH_COLUMNS);
+    for (int64_t row = 0; row < patch.rows; row++)
+        patch.operand->widen(panel + row * stride, (const void *[]){halves[row]}, patch.columns);
+}
+
+void tw_attention_load(tw_attention_matrix matrix, float *panel, int64_t stride)
+{
+    const tw_attention_operand *operand = matrix.operand;
+    if (is_like_panel(&matrix)) {
+        operand->loops->copy(panel, stride, (const float *)matrix.data, matrix.row_stride,
+                             matrix.rows, matrix.columns);
+    } else if (!operand->widen) {
+        gather(&matrix, panel, stride);
+    } else if (matrix.column_stride == 1) {
+        for (int64_t row = 0; row < matrix.rows; row++)
+            operand->widen(panel + row * stride, (const void *[]){element_at(&matrix, row, 0)},
+                           matrix.columns);
     } else {
-        for (int64_t done = 0; done < count; done += TW_CPU_TILE) {
-            uint16_t halves[TW_CPU_TILE];
-            run.length = tw_cpu_min(count - done, TW_CPU_TILE);
-            tw_cpu_move(sizeof *halves, halves, element_at(matrix, row, done), TW_CPU_ONE_ROW, run);
-            widen(target + done, (const void *[]){halves}, run.length);
-        }
+        for (int64_t column = 0; column < matrix.columns; column += PATCH_COLUMNS)
+            for (int64_t row = 0; row < matrix.rows; row += PATCH_ROWS)
+                load_patch(patch_at(matrix, row, column), panel + row * stride + column, stride);
     }
 }
 
@@ -101,73 +126,48 @@ const float *tw_attention_read_row(const tw_attention_matrix *matrix, int64_t ro
 {
     if (is_like_panel(matrix))
         return (const float *)element_at(matrix, row, 0);
-    load_row(matrix, row, count, buffer);
+    tw_attention_matrix part = *matrix;
+    part.data = element_at(matrix, row, 0);
+    part.rows = 1;
+    part.columns = count;
+    tw_attention_load(part, buffer, count);
     return buffer;
-}
-
-/* Fills the panel with the transpose of a matrix whose rows are contiguous. */
-static void load_transposed(tw_attention_matrix matrix, float *panel, int64_t stride)
-{
-    const tw_attention_operand *operand = matrix.operand;
-    if (!operand->widen) {
-        operand->loops->transpose(panel, stride, (const float *)matrix.data, matrix.row_stride,
-                                  matrix.rows, matrix.columns);
-        return;
-    }
-    for (int64_t row = 0; row < matrix.rows; row += PATCH_ROWS) {
-        for (int64_t column = 0; column < matrix.columns; column += PATCH_COLUMNS) {
-            float patch[PATCH_ROWS * PATCH_COLUMNS];
-            int64_t rows = tw_cpu_min(matrix.rows - row, PATCH_ROWS);
-            int64_t columns = tw_cpu_min(matrix.columns - column, PATCH_COLUMNS);
-            for (int64_t i = 0; i < rows; i++)
-                operand->widen(patch + i * PATCH_COLUMNS,
-                               (const void *[]){element_at(&matrix, row + i, column)}, columns);
-            operand->loops->transpose(panel + column * stride + row, stride, patch, PATCH_COLUMNS,
-                                      rows, columns);
-        }
-    }
-}
-
-void tw_attention_load(tw_attention_matrix matrix, float *panel, int64_t stride)
-{
-    if (matrix.column_stride != 1 && matrix.row_stride == 1) {
-        load_transposed(tw_attention_transposed(matrix), panel, stride);
-    } else if (is_like_panel(&matrix)) {
-        matrix.operand->loops->copy(panel, stride, (const float *)matrix.data, matrix.row_stride,
-                                    matrix.rows, matrix.columns);
-    } else {
-        for (int64_t row = 0; row < matrix.rows; row++)
-            load_row(&matrix, row, matrix.columns, panel + row * stride);
-    }
 }
 
 /* ---- Storing ---- */
 
-static void store_row(const tw_attention_matrix *matrix, int64_t row, const float *source)
+/* The reverse of gather, with the axes swapped so that a transposed matrix goes by squares. */
+static void scatter(const tw_attention_matrix *matrix, const void *source, int64_t stride)
 {
-    tw_cpu_span *narrow = matrix->operand->narrow;
-    tw_cpu_run run = {matrix->columns, .target_stride = matrix->column_stride, .source_stride = 1};
-    if (!narrow) {
-        tw_cpu_move(sizeof(float), element_at(matrix, row, 0), source, TW_CPU_ONE_ROW, run);
-    } else if (matrix->column_stride == 1) {
-        narrow(element_at(matrix, row, 0), (const void *[]){source}, matrix->columns);
-    } else {
-        for (int64_t done = 0; done < matrix->columns; done += TW_CPU_TILE) {
-            uint16_t halves[TW_CPU_TILE];
-            run.length = tw_cpu_min(matrix->columns - done, TW_CPU_TILE);
-            narrow(halves, (const void *[]){source + done}, run.length);
-            tw_cpu_move(sizeof *halves, element_at(matrix, row, done), halves, TW_CPU_ONE_ROW, run);
-        }
-    }
+    tw_cpu_run rows = {matrix->rows, .target_stride = matrix->row_stride, .source_stride = stride};
+    tw_cpu_run columns = {matrix->columns, .target_stride = matrix->column_stride,
+                          .source_stride = 1};
+    tw_cpu_move_transposed(element_size(matrix->operand), matrix->data, source, columns, rows);
+}
+
+static void store_patch(tw_attention_matrix patch, const float *panel, int64_t stride)
+{
+    uint16_t halves[PATCH_ROWS][PATCH_COLUMNS];
+    for (int64_t row = 0; row < patch.rows; row++)
+        patch.operand->narrow(halves[row], (const void *[]){panel + row * stride}, patch.columns);
+    scatter(&patch, halves, PATCH_COLUMNS);
 }
 
 void tw_attention_store(tw_attention_matrix matrix, const float *panel, int64_t stride)
 {
+    const tw_attention_operand *operand = matrix.operand;
     if (is_like_panel(&matrix)) {
-        matrix.operand->loops->copy((float *)matrix.data, matrix.row_stride, panel, stride,
-                                    matrix.rows, matrix.columns);
-        return;
+        operand->loops->copy((float *)matrix.data, matrix.row_stride, panel, stride, matrix.rows,
+                             matrix.columns);
+    } else if (!operand->narrow) {
+        scatter(&matrix, panel, stride);
+    } else if (matrix.column_stride == 1) {
+        for (int64_t row = 0; row < matrix.rows; row++)
+            operand->narrow(element_at(&matrix, row, 0), (const void *[]){panel + row * stride},
+                            matrix.columns);
+    } else {
+        for (int64_t column = 0; column < matrix.columns; column += PATCH_COLUMNS)
+            for (int64_t row = 0; row < matrix.rows; row += PATCH_ROWS)
+                store_patch(patch_at(matrix, row, column), panel + row * stride + column, stride);
     }
-    for (int64_t row = 0; row < matrix.rows; row++)
-        store_row(&matrix, row, panel + row * stride);
 }

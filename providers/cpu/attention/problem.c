@@ -25,15 +25,11 @@ enum {
 
 bool tw_attention_supports(tw_device *device, const tw_node_view *node, tw_message *out_reason)
 {
-    (void)device;
-    tw_dtype dtype = node->inputs[0].dtype;
-    if (dtype != TW_F32 && dtype != TW_F16 && dtype != TW_BF16)
-        return tw_cpu_decline(out_reason, "%s takes f32, f16 or bf16", node->op);
     for (size_t i = 0; i < node->input_count; i++) {
         if (tw_cpu_count(&node->inputs[i]) == 0)
             return tw_cpu_decline(out_reason, "input %zu of %s is empty", i, node->op);
     }
-    return true;
+    return tw_cpu_supports_up_to_f32(device, node, out_reason);
 }
 
 /* It must not depend on the threads, since it decides the order of the gradient's sums. */
@@ -41,7 +37,8 @@ static int64_t choose_block_rows(const tw_attention_problem *problem, bool is_ca
 {
     if (problem->queries <= TW_ATTENTION_MAX_BLOCK_ROWS)
         return problem->queries;
-    bool mask_varies = problem->has_mask && problem->mask.layout.strides[TW_ATTENTION_ROW_AXIS] != 0;
+    bool mask_varies =
+        problem->has_mask && problem->mask.layout.strides[TW_ATTENTION_ROW_AXIS] != 0;
     bool may_have_diagonal = is_causal || mask_varies;
     return may_have_diagonal && problem->keys <= FEW_KEYS ? TW_ATTENTION_MAX_BLOCK_ROWS / 2
                                                           : TW_ATTENTION_MAX_BLOCK_ROWS;
