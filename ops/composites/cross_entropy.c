@@ -86,6 +86,7 @@ const tw_op tw_op_cross_entropy = {
     .infer = infer_cross_entropy,
     .gradient = cross_entropy_gradient,
     .decompose = decompose_cross_entropy,
+    .precision = {.use = TW_FOLLOWS_INPUTS},
 };
 
 static void infer_cross_entropy_gradient(tw_node *node)
@@ -118,6 +119,8 @@ const tw_op tw_op_cross_entropy_gradient = {
     .backward_only = true,
     .may_overwrite = tw_overwrites_first_input,
     .decompose = decompose_cross_entropy_gradient,
+    .precision = {.use = TW_FOLLOWS_INPUTS,
+                  .f32_inputs = TW_INPUT_BIT(LOG_SUM) | TW_INPUT_BIT(LOSS_GRADIENTS)},
 };
 
 tw_value *tw_cross_entropy(tw_value *logits, tw_value *labels)

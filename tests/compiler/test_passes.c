@@ -1,6 +1,7 @@
 /* Dead code, duplicates and fusion, seen through the launches that remain. */
 #include <math.h>
 
+#include "core/autodiff/autodiff.h"
 #include "core/passes/passes.h"
 #include "tests/support/graphs.h"
 
@@ -114,6 +115,32 @@ START_TEST(a_chain_longer_than_a_program_is_cut)
 }
 END_TEST
 
+START_TEST(low_logits_are_not_widened_for_cross_entropy)
+{
+    tw_graph *graph = tw_test_graph(), *mixed = NULL;
+    tw_value *x = tw_test_input(graph, TW_F32, TW_SHAPE(2, 2), (double[]){1, 2, 3, 4});
+    tw_value *labels = tw_test_input(graph, TW_I64, TW_SHAPE(2), (double[]){0, 1});
+    tw_value *logits = tw_matmul(x, x), *dlogits = NULL;
+    tw_value *losses = tw_cross_entropy(logits, labels);
+    tw_differentiate(graph, &(tw_seed){losses, losses}, 1, &logits, 1, &dlogits);
+    tw_graph_add_result(losses);
+    tw_graph_add_result(tw_matmul(dlogits, x));
+    TW_ASSERT_OK(tw_mix_precision(graph, TW_BF16, &mixed));
+
+    size_t readers = 0;
+    for (size_t i = 0; i < mixed->nodes.count; i++) {
+        const tw_node *node = mixed->nodes.items[i];
+        if (node->op == losses->producer->op || node->op == dlogits->producer->op)
+            readers += node->inputs[0]->dtype == TW_BF16;
+    }
+    ck_assert_uint_eq(readers, 2);
+    /* The losses come from the op in f32, and not by way of a cast. */
+    ck_assert_str_eq(mixed->results.items[0]->producer->op->name, TW_OP_CROSS_ENTROPY);
+    tw_graph_destroy(mixed);
+    tw_graph_destroy(graph);
+}
+END_TEST
+
 Suite *tw_test_suite(void)
 {
     Suite *suite = suite_create("passes");
@@ -125,5 +152,6 @@ Suite *tw_test_suite(void)
     tcase_add_test(tests, a_branching_expression_becomes_one_program_with_two_outputs);
     tcase_add_test(tests, fusion_does_not_reach_around_another_kernel);
     tcase_add_test(tests, a_chain_longer_than_a_program_is_cut);
+    tcase_add_test(tests, low_logits_are_not_widened_for_cross_entropy);
     return suite;
 }
