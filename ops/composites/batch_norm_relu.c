@@ -71,10 +71,8 @@ static void gradient(const tw_backward *backward)
 static void decompose_forward(const tw_node *node, tw_value *const *inputs, tw_value **outputs)
 {
     const tw_norm_attributes *attributes = node->attributes;
-    tw_normalized norm =
-        tw_batch_norm(tw_widen(inputs[X]), inputs[SCALE], inputs[BIAS], attributes->epsilon);
-    tw_value *sum = has_addend(node) ? tw_add(norm.y, tw_widen(inputs[ADDEND])) : norm.y;
-    outputs[0] = tw_cast(tw_unary(TW_EW_RELU, sum), inputs[X]->dtype);
+    tw_normalized norm = tw_batch_norm(inputs[X], inputs[SCALE], inputs[BIAS], attributes->epsilon);
+    outputs[0] = tw_unary(TW_EW_RELU, has_addend(node) ? tw_add(norm.y, inputs[ADDEND]) : norm.y);
     outputs[1] = norm.mean;
     outputs[2] = norm.variance;
 }

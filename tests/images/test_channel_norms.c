@@ -109,6 +109,25 @@ START_TEST(the_relu_keeps_nans_and_takes_empty_inputs)
 }
 END_TEST
 
+START_TEST(a_16_bit_norm_is_rounded_before_its_addend)
+{
+    tw_test_random random = {1};
+    tw_graph *graph = tw_test_graph();
+    tw_shape shape = TW_SHAPE(2, 5, 7, 3);
+    tw_value *x = tw_test_image(graph, &random, TYPES[_i], shape, 1);
+    tw_value *addend = tw_test_image(graph, &random, TYPES[_i], shape, 1);
+    tw_value *scale = tw_test_random_input(graph, &random, TW_F32, TW_SHAPE(5), 0.5, 1);
+    tw_graph_add_result(tw_batch_norm_relu(x, scale, scale, addend, EPSILON).y);
+    tw_value *unfused = tw_batch_norm(x, scale, scale, EPSILON).y;
+    tw_graph_add_result(tw_unary(TW_EW_RELU, tw_add(unfused, addend)));
+
+    const tw_tensor *results = tw_test_run(graph, "cpu");
+    ck_assert_uint_eq(tw_test_launch_count(TW_OP_BATCH_NORM), 1);
+    tw_test_assert_close(&results[0], &results[1], 0);
+    tw_graph_destroy(graph);
+}
+END_TEST
+
 /* ---- Mixed precision ---- */
 
 /* Asserts the type of x in the norm and in its gradient, and that the scale stays f32. */
@@ -161,6 +180,7 @@ Suite *tw_test_suite(void)
                         KIND_COUNT * TW_COUNT_OF(TYPES));
     tcase_add_loop_test(tests, large_images_are_shared_among_threads, 0, 4);
     tcase_add_loop_test(tests, the_relu_keeps_nans_and_takes_empty_inputs, RECTIFIED, KIND_COUNT);
+    tcase_add_loop_test(tests, a_16_bit_norm_is_rounded_before_its_addend, 1, TW_COUNT_OF(TYPES));
     tcase_add_loop_test(tests, is_low_only_after_a_convolution, 0, KIND_COUNT);
     return suite;
 }

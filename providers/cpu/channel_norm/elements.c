@@ -83,7 +83,7 @@ typedef struct strip_buffers {
     tw_cpu_tile x, dy, other;
 } strip_buffers;
 
-/* All but the addend and its gradient. */
+/* What both passes read. */
 static tw_cpu_strip read_strip(const tw_cpu_share *share, tw_cpu_range elements,
                                const float *centers, strip_buffers *buffers)
 {
@@ -93,7 +93,6 @@ static tw_cpu_strip read_strip(const tw_cpu_share *share, tw_cpu_range elements,
         .interleaved = plan->plane == 1,
         .x = read_elements(plan, share->operands[X], elements, &buffers->x),
         .centers = centers,
-        .rectifies = plan->rectifies,
     };
     if (plan->is_gradient)
         strip.dy = read_elements(plan, share->operands[DY], elements, &buffers->dy);
@@ -168,16 +167,34 @@ typedef struct coefficients {
     const float *centers, *slopes, *offsets, *gains;
 } coefficients;
 
+/* A 16-bit norm is rounded before its addend, as it is unfused. Otherwise the fusion would change
+ * which sums near 0 pass the ReLU, and with that the gradients. */
+static void round_add_and_rectify(const tw_norm_plan *plan, float *y, const float *addend,
+                                  int64_t count)
+{
+    tw_cpu_tile rounded;
+    plan->narrow(&rounded, (const void *[]){y}, count);
+    plan->widen(y, (const void *[]){&rounded}, count);
+    plan->vectors->operations[TW_EW_ADD](y, (const void *[]){y, addend}, count);
+    plan->vectors->operations[TW_EW_RELU](y, (const void *[]){y}, count);
+}
+
 static void write_y(const tw_cpu_share *share, tw_cpu_range elements, const coefficients *by)
 {
     const tw_norm_plan *plan = share->plan;
     strip_buffers buffers;
     tw_cpu_strip strip = read_strip(share, elements, by->centers, &buffers);
+    const float *addend = NULL;
     if (plan->input_count > ADDEND)
-        strip.addend = read_elements(plan, share->operands[ADDEND], elements, &buffers.other);
+        addend = read_elements(plan, share->operands[ADDEND], elements, &buffers.other);
+    bool rounds_first = addend && plan->narrow && plan->widen;
+    strip.addend = rounds_first ? NULL : addend;
+    strip.rectifies = plan->rectifies && !rounds_first;
 
     float *y = place_of(plan, tw_norm_output_at(share, Y), elements, &buffers.x);
     plan->vectors->normalize(&strip, by->slopes, by->offsets, NULL, y);
+    if (rounds_first)
+        round_add_and_rectify(plan, y, addend, strip.count);
     write_elements(plan, tw_norm_output_at(share, Y), elements, y);
 }
 
