@@ -28,7 +28,7 @@ typedef enum step_kind {
 typedef struct step {
     step_kind kind;
     double number;     /* the factor or the fill */
-    tw_value *operand; /* the term or the condition */
+    tw_value *operand; /* the term or the condition; NULL for a scale */
 } step;
 
 bool tw_keeps_matrices(const tw_node *node)
@@ -46,11 +46,11 @@ static step read_fill(const tw_node *select, const tw_value *scores)
     bool is_kept_if_true = select->inputs[1] == scores;
     double fill;
     if (!tw_is_number(select->inputs[is_kept_if_true ? 2 : 1], &fill) || !(fill <= HIGHEST_FILL))
-        return (step){NO_STEP};
+        return (step){.kind = NO_STEP};
     return (step){is_kept_if_true ? FILL_UNLESS : FILL_WHERE, fill, select->inputs[0]};
 }
 
-/* What a user of the scores, which may be NULL, does to them. */
+/* What a node that uses the scores does to them. It may be NULL. */
 static step read_step(const tw_node *node, const tw_value *scores)
 {
     double number;
@@ -63,7 +63,7 @@ static step read_step(const tw_node *node, const tw_value *scores)
         return (step){ADD, .operand = tw_other_input(node, scores)};
     if (tw_computes(node, TW_EW_SUBTRACT) && node->inputs[0] == scores)
         return (step){SUBTRACT, .operand = node->inputs[1]};
-    return tw_computes(node, TW_EW_SELECT) ? read_fill(node, scores) : (step){NO_STEP};
+    return tw_computes(node, TW_EW_SELECT) ? read_fill(node, scores) : (step){.kind = NO_STEP};
 }
 
 static bool is_finite_fill(step found)
@@ -179,7 +179,7 @@ typedef struct masking {
 
 static void apply_step(masking *state, step found, tw_shape scores, tw_dtype dtype)
 {
-    if (found.kind == SCALE) {
+    if (!found.operand) {
         state->mask = state->mask ? tw_scale(state->mask, found.number) : NULL;
         return;
     }

@@ -4,11 +4,6 @@
 
 #include "core/graph/fold.h"
 
-bool tw_applies(const tw_node *node, const tw_op *op)
-{
-    return node && node->op == op;
-}
-
 bool tw_computes(const tw_node *node, tw_opcode opcode)
 {
     return tw_applies(node, &tw_op_elementwise) && tw_elementwise_opcode(node) == opcode;

@@ -10,7 +10,11 @@
 
 /* ---- Nodes ---- */
 
-bool tw_applies(const tw_node *node, const tw_op *op);
+static inline bool tw_applies(const tw_node *node, const tw_op *op)
+{
+    return node && node->op == op;
+}
+
 /* Whether the node is elementwise, and this is its operation. */
 bool tw_computes(const tw_node *node, tw_opcode opcode);
 /* A cast among f16, bf16 and f32, which a composite makes needless by working in f32. */

@@ -1,5 +1,6 @@
 /* RMS norm, as x / sqrt(mean(x * x) + epsilon) * scale over the last axes; and layer norm, as that
- * of x - mean(x), plus a bias. The scale and the bias are optional. The anchor is the root. */
+ * of x - mean(x), plus a bias. The scale and the bias are optional. The anchor is the square root.
+ */
 #include "core/patterns/catalog.h"
 
 typedef struct norm {
