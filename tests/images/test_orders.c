@@ -1,5 +1,8 @@
 /* The order of results' axes in memory, as the planner chooses it. */
+#include <string.h>
+
 #include "core/autodiff/autodiff.h"
+#include "core/device/reference.h"
 #include "core/runtime/plan.h"
 #include "ops/descriptors.h"
 #include "tests/support/graphs.h"
@@ -185,6 +188,38 @@ START_TEST(recomputed_images_repeat_exactly)
 }
 END_TEST
 
+static tw_provider without_op(const tw_provider *whole, const char *op)
+{
+    const tw_kernel_def **kernels =
+        tw_arena_allocate(tw_test_arena(), whole->kernel_count, sizeof(tw_kernel_def *));
+    ck_assert_ptr_nonnull(kernels);
+    tw_provider part = *whole;
+    part.kernels = kernels;
+    part.kernel_count = 0;
+    for (size_t i = 0; i < whole->kernel_count; i++)
+        if (strcmp(whole->kernels[i]->op, op) != 0)
+            kernels[part.kernel_count++] = whole->kernels[i];
+    return part;
+}
+
+START_TEST(images_cross_between_devices_in_any_order)
+{
+    fixture test;
+    start(&test, "cpu");
+    tw_target *cpu = test.devices.targets.items[0], *fallback = NULL;
+    tw_provider without_pooling = without_op(cpu->provider, TW_OP_POOL);
+    cpu->provider = &without_pooling;
+    TW_ASSERT_OK(tw_target_open(tw_test_context(), &tw_reference_provider, 0, 0, &fallback));
+    ck_assert(TW_APPEND(&test.devices.arena, &test.devices.targets, fallback));
+
+    build_network(&test);
+    compile(&test, (tw_compile_options){0});
+    ck_assert_int_eq(launch_of(&test, &tw_op_pool, 0)->site.device, 1);
+    assert_same_results(&test, ROW_MAJOR, 1e-5);
+    finish(&test);
+}
+END_TEST
+
 START_TEST(a_provider_without_a_preference_gets_row_major_images)
 {
     fixture test;
@@ -253,6 +288,7 @@ Suite *tw_test_suite(void)
     tcase_add_test(tests, images_keep_the_order_of_the_first_convolution);
     tcase_add_test(tests, every_output_is_row_major_with_the_fusion_off);
     tcase_add_test(tests, recomputed_images_repeat_exactly);
+    tcase_add_test(tests, images_cross_between_devices_in_any_order);
     tcase_add_test(tests, a_provider_without_a_preference_gets_row_major_images);
     tcase_add_loop_test(tests, a_program_follows_most_of_its_inputs, 1, 3);
     tcase_add_test(tests, what_the_host_reads_is_written_row_major_at_once);
