@@ -94,7 +94,16 @@ class Contest:
         setups = {setup.name: setup for setup in torch_setups("compile" in self.parts)}
         for name, setup in setups.items():
             self.announce(f"trying {name}")
-            self.result.torch_trials[name] = self.time_torch(setup, self.steps.halved)
+            try:
+                self.result.torch_trials[name] = self.time_torch(setup, self.steps.halved)
+            except ProcessError as error:
+                if not setup.compiles:
+                    raise
+                print(error, file=sys.stderr)
+                self.result.remarks.append(
+                    f"**{name} failed, so PyTorch may be short of its best.** If an earlier run "
+                    f"was interrupted, remove {self.trainers.compiler_cache}."
+                )
         return setups[self.result.best_torch_setup]
 
     def play_round(self, best_torch: TorchSetup | None, has_default_export: bool) -> None:

@@ -111,7 +111,7 @@ def tiny(workload: Workload) -> Workload:
         variant="tiny",
         batch_size=4,
         classes=min(workload.classes, 100),
-        length=min(workload.length, 32),
+        length=min(workload.length, 64 if workload.is_image else 32),
         width=min(workload.width, 32),
         layers=min(workload.layers, 1),
         heads=min(workload.heads, 2),
