@@ -154,7 +154,7 @@ static const tw_kernel_def *const kernels[] = {
 const tw_provider *tw_provider_entry(uint32_t core_abi_major)
 {
     (void)core_abi_major;
-    static tw_provider provider = {
+    static const tw_provider provider = {
         .struct_size = sizeof provider,
         .abi_major = TW_PROVIDER_ABI_MAJOR,
         .name = "cpu",
@@ -171,13 +171,5 @@ const tw_provider *tw_provider_entry(uint32_t core_abi_major)
         .has_fast_arithmetic = has_fast_arithmetic,
         .prefers_channels_last = tw_dnn_prefers_channels_last,
     };
-    /* Kernels that are listed but have no code yet are left out. */
-    static const tw_kernel_def *complete[sizeof kernels / sizeof kernels[0]];
-    size_t count = 0;
-    for (size_t i = 0; i < sizeof kernels / sizeof kernels[0]; i++)
-        if (kernels[i]->prepare)
-            complete[count++] = kernels[i];
-    provider.kernels = complete;
-    provider.kernel_count = count;
     return &provider;
 }
