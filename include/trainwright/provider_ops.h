@@ -288,7 +288,7 @@ typedef struct tw_softmax_attributes {
 #define TW_OP_BATCH_NORM_GRADIENT "batch_norm_gradient"
 
 /* (x, scale, bias, optional addend shaped like x) -> (y, mean, variance): batch norm, then the
- * addend, then a ReLU. y may replace x. */
+ * addend, then a ReLU. The norm is rounded to x's type before the addend. y may replace x. */
 #define TW_OP_BATCH_NORM_RELU "batch_norm_relu"
 /* (x, scale, mean, variance, dy, y) -> (dx, dscale, dbias, daddend), with dy taken as 0 where y is
  * at most 0. dy may be replaced by daddend if that is wanted, and otherwise by dx. */

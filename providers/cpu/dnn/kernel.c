@@ -186,26 +186,13 @@ static void release(tw_kernel *handle)
     free(kernel);
 }
 
-static tw_stage plan_start(const tw_device *device, const tw_layout *addend, const tw_layout *y)
-{
-    tw_cpu_order order = tw_stored_order(y);
-    const tw_cpu_vectors *vectors = tw_cpu_vectors_of(device);
-    int64_t tiles = tw_cpu_pieces(tw_cpu_count(y), TW_CPU_TILE);
-    return (tw_stage){
-        .is_copied = true,
-        .source = tw_cpu_port_for_input(vectors, addend, &order, y->dtype),
-        .target = tw_cpu_port_for_output(vectors, y, &order, y->dtype),
-        .work = tw_cpu_work_plan(device->threads, tiles, 2 * TW_CPU_TILE),
-    };
-}
-
 static void plan_stages(const tw_device *device, const tw_problem *given, dnn_kernel *kernel)
 {
     const tw_problem *arranged = &kernel->problem;
     for (int i = 0; i <= given->output; i++) {
         if (i == given->addend && arranged->accumulates)
             kernel->start =
-                plan_start(device, &given->operands[i], &arranged->operands[given->output]);
+                tw_stage_plan_move(device, &given->operands[i], &arranged->operands[given->output]);
         else
             kernel->stages[i] = tw_stage_plan(device, &given->operands[i], &arranged->operands[i],
                                               i == given->output, &kernel->scratch_bytes);

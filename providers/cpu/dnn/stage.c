@@ -3,18 +3,15 @@
 #include "dnn/problem.h"
 #include "dnn/strides.h"
 
-tw_stage tw_stage_plan(const tw_device *device, const tw_layout *operand, const tw_layout *copy,
-                       bool is_output, size_t *scratch_bytes)
+/* Visits the elements that one of the two layouts, the model, stores. */
+static tw_stage plan_move(const tw_device *device, const tw_layout *source, const tw_layout *target,
+                          const tw_layout *model)
 {
-    if (operand->dtype == copy->dtype && tw_same_strides(operand, copy))
-        return (tw_stage){0};
-
-    const tw_layout *source = is_output ? copy : operand, *target = is_output ? operand : copy;
-    int64_t count = tw_span(copy);
+    tw_cpu_order order = tw_stored_order(model);
+    int64_t count = tw_cpu_walk_plan(model, &order).count;
     tw_stage stage = {
         .is_copied = true,
-        .offset = tw_scratch_reserve(scratch_bytes, (size_t)count * tw_dtype_size(copy->dtype)),
-        .moves_blocks = operand->dtype == copy->dtype && count == tw_count_from(copy, 0),
+        .moves_blocks = source->dtype == target->dtype && count == tw_cpu_count(model),
     };
     if (stage.moves_blocks) {
         stage.blocks = tw_cpu_copy_prepare(target, source);
@@ -22,14 +19,30 @@ tw_stage tw_stage_plan(const tw_device *device, const tw_layout *operand, const 
         return stage;
     }
 
-    /* An axis that is broadcast in the copy too is not walked along. */
-    tw_cpu_order order = tw_stored_order(copy);
     const tw_cpu_vectors *vectors = tw_cpu_vectors_of(device);
-    stage.source = tw_cpu_port_for_input(vectors, source, &order, copy->dtype);
-    stage.target = tw_cpu_port_for_output(vectors, target, &order, copy->dtype);
+    stage.source = tw_cpu_port_for_input(vectors, source, &order, model->dtype);
+    stage.target = tw_cpu_port_for_output(vectors, target, &order, model->dtype);
     stage.work =
         tw_cpu_work_plan(device->threads, tw_cpu_pieces(count, TW_CPU_TILE), 2 * TW_CPU_TILE);
     return stage;
+}
+
+tw_stage tw_stage_plan(const tw_device *device, const tw_layout *operand, const tw_layout *copy,
+                       bool is_output, size_t *scratch_bytes)
+{
+    if (operand->dtype == copy->dtype && tw_same_strides(operand, copy))
+        return (tw_stage){0};
+    tw_stage stage =
+        plan_move(device, is_output ? copy : operand, is_output ? operand : copy, copy);
+    stage.offset =
+        tw_scratch_reserve(scratch_bytes, (size_t)tw_span(copy) * tw_dtype_size(copy->dtype));
+    return stage;
+}
+
+tw_stage tw_stage_plan_move(const tw_device *device, const tw_layout *source,
+                            const tw_layout *target)
+{
+    return plan_move(device, source, target, target);
 }
 
 static void move_blocks(const tw_cpu_share *share)

@@ -23,6 +23,9 @@ typedef struct tw_stage {
  * copy to *scratch_bytes. */
 tw_stage tw_stage_plan(const tw_device *device, const tw_layout *operand, const tw_layout *copy,
                        bool is_output, size_t *scratch_bytes);
+/* The move alone, between two tensors that have their memory. */
+tw_stage tw_stage_plan_move(const tw_device *device, const tw_layout *source,
+                            const tw_layout *target);
 
 /* Where the operand's stand-in is, which may be the operand itself. */
 static inline void *tw_stage_address(const tw_stage *stage, void *operand, void *scratch)
