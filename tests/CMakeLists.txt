@@ -17,6 +17,6 @@ function(tw_add_suite name)
 endfunction()
 
 foreach(area base compiler ops lowering onnx cpu data options parameters checkpoint train programs
-             patterns attention linear_loss images vectors)
+             patterns linear_loss)
     add_subdirectory(${area})
 endforeach()

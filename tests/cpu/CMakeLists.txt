@@ -1,15 +1,21 @@
-# tw_add_cpu_suite(NAME [SOURCES...]) is tw_add_suite with the plugin and conform.h at hand.
+find_package(OpenMP REQUIRED COMPONENTS C)
+add_library(tw_test_cpu_support STATIC conform.c direct.c sweep.c windows.c)
+target_link_libraries(tw_test_cpu_support PUBLIC tw_test_support OpenMP::OpenMP_C)
+
+# tw_add_cpu_suite(NAME [SOURCES...]) is tw_add_suite with the plugin and the above at hand.
 function(tw_add_cpu_suite name)
-    tw_add_suite(${name} ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/conform.c ${ARGN})
+    tw_add_suite(${name} ${ARGN})
+    target_link_libraries(test_${name} PRIVATE tw_test_cpu_support)
     add_dependencies(test_${name} tw_provider_cpu)
 endfunction()
 
-find_package(OpenMP REQUIRED COMPONENTS C)
-tw_add_cpu_suite(dnn_matmul direct.c)
-target_link_libraries(test_dnn_matmul PRIVATE OpenMP::OpenMP_C)
-tw_add_cpu_suite(dnn_fused_matmul sweep.c)
-target_link_libraries(test_dnn_fused_matmul PRIVATE OpenMP::OpenMP_C)
-tw_add_cpu_suite(dnn_windows direct.c windows.c)
+foreach(kernels provider elementary elementwise reductions movement composites norms row_norms
+                channel_norms attention attention_launch)
+    tw_add_cpu_suite(cpu_${kernels})
+endforeach()
+foreach(kernels matmul fused_matmul windows winograd max_pool)
+    tw_add_cpu_suite(dnn_${kernels})
+endforeach()
 
 # Again with oneDNN's oldest code, and with fewer threads than the device was opened with.
 foreach(suite dnn_matmul dnn_fused_matmul dnn_windows)
@@ -19,13 +25,6 @@ foreach(suite dnn_matmul dnn_fused_matmul dnn_windows)
 endforeach()
 
 if(TARGET OneDNN::OneDNN)
-    tw_add_cpu_suite(dnn_onednn direct.c windows.c)
+    tw_add_cpu_suite(dnn_onednn)
     target_link_libraries(test_dnn_onednn PRIVATE OneDNN::OneDNN)
 endif()
-
-tw_add_cpu_suite(cpu_provider)
-
-foreach(kernels elementwise reductions movement composites norms)
-    tw_add_cpu_suite(cpu_${kernels} sweep.c)
-    target_link_libraries(test_cpu_${kernels} PRIVATE OpenMP::OpenMP_C)
-endforeach()

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.usefixtures("folder")
 
 MODELS = ["gpt2-script17", "llama-dynamo", "unet-dynamo", "lstm-script14"]
 VARIANTS = ["--gradient-accumulation-steps=2", "--precision=bf16", "--no-fusion"]
+NORMS = ("batch_norm", "batch_norm_relu")
 FLAG_SETS = [[], *([flag] for flag in VARIANTS)]
 
 
@@ -46,7 +47,7 @@ def test_batch_norm_repeats_without_moving_its_statistics(flags):
     """This shallow network's arena is that of its first layer, so it does not shrink."""
     shared, data = fixture_arguments("resnet-script14")
     launches = plan(shared, *flags, "--recompute")["placement"]
-    assert ("batch_norm", "backward") in {(launch["op"], launch["segment"]) for launch in launches}
+    assert any(it["op"] in NORMS and it["segment"] == "backward" for it in launches)
     assert outcome(shared, data, *flags) == outcome(shared, data, *flags, "--recompute")
 
 

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "core/passes/passes.h"
+#include "tests/cpu/images.h"
 #include "tests/cpu/sweep.h"
-#include "tests/images/images.h"
 
 static const tw_dtype TYPES[] = {TW_F32, TW_BF16, TW_F16};
 static const double EPSILON = 0.05;
@@ -174,7 +174,7 @@ END_TEST
 
 Suite *tw_test_suite(void)
 {
-    Suite *suite = suite_create("channel_norms");
+    Suite *suite = suite_create("cpu_channel_norms");
     TCase *tests = tw_test_case(suite, "channel_norms");
     tcase_add_loop_test(tests, agrees_on_any_view_for_every_set_of_gradients, 0,
                         KIND_COUNT * TW_COUNT_OF(TYPES));

@@ -1,7 +1,7 @@
 /* The gradient of max pooling over channels-last images that are several bands high. */
+#include "tests/cpu/images.h"
 #include "tests/cpu/sweep.h"
 #include "tests/cpu/windows.h"
-#include "tests/images/images.h"
 
 static const tw_dtype TYPES[] = {TW_F32, TW_BF16, TW_F16};
 static const tw_window WINDOWS[] = {
@@ -41,7 +41,7 @@ END_TEST
 
 Suite *tw_test_suite(void)
 {
-    Suite *suite = suite_create("max_pool");
+    Suite *suite = suite_create("dnn_max_pool");
     TCase *tests = tw_test_case(suite, "max_pool");
     tcase_add_loop_test(tests, sends_ties_to_the_first_maximum_and_stays_in_its_buffers, 0,
                         TW_COUNT_OF(WINDOWS));

@@ -1,7 +1,7 @@
 /* Convolutions that are wide enough for Winograd's method, and their gradients. */
+#include "tests/cpu/images.h"
 #include "tests/cpu/sweep.h"
 #include "tests/cpu/windows.h"
-#include "tests/images/images.h"
 
 static const struct {
     int64_t images, channels, filters;
@@ -71,7 +71,7 @@ END_TEST
 
 Suite *tw_test_suite(void)
 {
-    Suite *suite = suite_create("winograd");
+    Suite *suite = suite_create("dnn_winograd");
     TCase *tests = tw_test_case(suite, "winograd");
     tcase_add_loop_test(tests, agrees_with_the_evaluator_and_stays_in_its_buffers, 0,
                         TW_COUNT_OF(cases));

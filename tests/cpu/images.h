@@ -1,6 +1,6 @@
 /* Channels-last inputs for tests. */
-#ifndef TW_TESTS_IMAGES_IMAGES_H
-#define TW_TESTS_IMAGES_IMAGES_H
+#ifndef TW_TESTS_CPU_IMAGES_H
+#define TW_TESTS_CPU_IMAGES_H
 
 #include "tests/support/graphs.h"
 
