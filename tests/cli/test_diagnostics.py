@@ -66,6 +66,17 @@ def test_the_table_sums_launches_and_is_sorted_by_share():
     assert sum(shares) == pytest.approx(100, abs=0.05 * len(shares))
 
 
+def test_the_table_by_op_sums_over_nodes():
+    output = run(*TRAIN, BATCH, "--steps=3", "--profile").stdout
+    rows = re.findall(r"([\d.]+)% +[\d.]+ +(\d+) +(\w+)$", output, re.MULTILINE)
+    assert {op: int(count) for _, count, op in rows} == Counter(
+        op for _, op, _ in 2 * planned_launches()
+    )
+    shares = [float(row[0]) for row in rows]
+    assert shares == sorted(shares, reverse=True)
+    assert sum(shares) == pytest.approx(100, abs=0.05 * len(shares))
+
+
 def test_a_single_step_leaves_the_profile_empty():
     assert "profile is empty" in run(*TRAIN, "--steps=1", "--profile").stdout
 
