@@ -39,6 +39,15 @@ bool tw_expect_least_rank(const tw_node *node, size_t input, const char *role, i
                      tw_shape_format(shape).text, role, rank);
 }
 
+bool tw_expect_matrix(const tw_node *node, size_t input, const char *role)
+{
+    tw_shape shape = node->inputs[input]->shape;
+    if (shape.rank == 2)
+        return tw_expect_float(node, input, role);
+    return tw_reject(node, "found shape %s for %s; expected a matrix", tw_shape_format(shape).text,
+                     role);
+}
+
 bool tw_expect_tensor(const tw_node *node, size_t input, const char *role, tw_dtype dtype,
                       tw_shape shape)
 {

@@ -14,6 +14,7 @@ bool tw_reject(const tw_node *node, const char *format, ...) TW_PRINTF(2, 3);
 bool tw_expect_signature(const tw_node *node, size_t input_count, size_t attributes_size);
 bool tw_expect_float(const tw_node *node, size_t input, const char *role);
 bool tw_expect_least_rank(const tw_node *node, size_t input, const char *role, int rank);
+bool tw_expect_matrix(const tw_node *node, size_t input, const char *role); /* of floats */
 bool tw_expect_tensor(const tw_node *node, size_t input, const char *role, tw_dtype dtype,
                       tw_shape shape);
 bool tw_expect_dropout_ratio(const tw_node *node, double ratio);
@@ -63,6 +64,12 @@ static inline tw_value *tw_placeholder(tw_graph *graph)
 static inline const tw_node *tw_producer_if(const tw_value *x, const tw_op *op)
 {
     return x->kind == TW_VALUE_COMPUTED && x->producer->op == op ? x->producer : NULL;
+}
+
+/* Of a node's two inputs, the one that is not this one. */
+static inline tw_value *tw_other_input(const tw_node *node, const tw_value *input)
+{
+    return node->inputs[node->inputs[0] == input ? 1 : 0];
 }
 
 /* With size 1 on these axes. */

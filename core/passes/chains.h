@@ -22,10 +22,4 @@ static inline const tw_node *tw_sole_reader(const tw_readers *readers, const tw_
  * widen them first. */
 bool tw_node_applies(const tw_node *node, tw_opcode opcode);
 
-/* The other input of a node that has two. */
-static inline const tw_value *tw_other_input(const tw_node *node, const tw_value *input)
-{
-    return node->inputs[node->inputs[0] == input ? 1 : 0];
-}
-
 #endif

@@ -3,8 +3,7 @@
 #include "core/graph/view.h"
 #include "core/passes/chains.h"
 #include "core/passes/passes.h"
-#include "ops/descriptors.h"
-#include "ops/ops.h"
+#include "ops/rules.h"
 
 typedef struct epilogue {
     const tw_node *matmul;

@@ -1,7 +1,7 @@
 /* A head's losses and their gradient both need its logits. Where nothing between the two has to
  * know the losses, one node at the gradient's place gives both, and what reads the losses is put
  * off until after it. */
-#include "core/graph/rewrite.h"
+#include "core/passes/chains.h"
 #include "core/passes/passes.h"
 #include "ops/descriptors.h"
 
@@ -24,6 +24,7 @@ typedef struct node_facts {
 
 typedef struct joiner {
     tw_rewriter rewriter;
+    const tw_readers *readers;
     node_facts *facts; /* by node id */
 } joiner;
 
@@ -39,15 +40,6 @@ static bool is_gradient(const tw_node *node)
 
 /* ---- Which heads are joined ---- */
 
-static void count_uses(const tw_graph *graph, size_t *uses)
-{
-    for (size_t id = 0; id < graph->nodes.count; id++) {
-        const tw_node *node = graph->nodes.items[id];
-        for (size_t i = 0; i < node->input_count; i++)
-            uses[node->inputs[i]->id]++;
-    }
-}
-
 static bool needs_losses(const joiner *state, const tw_node *node)
 {
     for (size_t i = is_gradient(node) ? LOG_SUM_INPUT + 1 : 0; i < node->input_count; i++) {
@@ -59,17 +51,17 @@ static bool needs_losses(const joiner *state, const tw_node *node)
 }
 
 /* The head whose log_sum the gradient alone reads, or NULL. */
-static const tw_node *head_of(const tw_node *gradient, const size_t *uses)
+static const tw_node *head_of(const joiner *state, const tw_node *gradient)
 {
     const tw_value *log_sum = gradient->inputs[LOG_SUM_INPUT];
     const tw_node *head = log_sum->producer;
-    bool is_private =
-        head && is_head(head) && log_sum->position == LOG_SUM_OUTPUT && uses[log_sum->id] == 1;
+    bool is_private = head && is_head(head) && log_sum->position == LOG_SUM_OUTPUT &&
+                      tw_sole_reader(state->readers, log_sum);
     return is_private ? head : NULL;
 }
 
 /* A gradient that waits for no head's losses keeps its place, so joining cannot make a cycle. */
-static void find_partners(joiner *state, const size_t *uses)
+static void find_partners(joiner *state)
 {
     const tw_graph *graph = state->rewriter.source;
     for (size_t id = 0; id < graph->nodes.count; id++) {
@@ -78,7 +70,7 @@ static void find_partners(joiner *state, const size_t *uses)
         facts->needs_losses = needs_losses(state, node);
         if (!is_gradient(node) || facts->needs_losses)
             continue;
-        facts->partner = head_of(node, uses);
+        facts->partner = head_of(state, node);
         if (facts->partner)
             state->facts[facts->partner->id].partner = node;
         else
@@ -161,13 +153,12 @@ tw_status tw_join_loss_and_gradient(const tw_graph *graph, tw_graph **out_graph)
 
     joiner state = {0};
     TW_TRY(tw_rewriter_start(&state.rewriter, graph));
-    size_t *uses = tw_rewriter_count_effects(&state.rewriter);
+    state.readers = tw_find_readers(&state.rewriter);
     state.facts = tw_rewriter_allocate(&state.rewriter, graph->nodes.count, sizeof *state.facts);
-    if (!uses || !state.facts)
+    if (!state.readers || !state.facts)
         return tw_rewriter_finish(&state.rewriter, out_graph);
 
-    count_uses(graph, uses);
-    find_partners(&state, uses);
+    find_partners(&state);
     for (size_t id = 0; id < graph->nodes.count; id++) {
         const tw_node *node = graph->nodes.items[id];
         const tw_node *turn = state.facts[id].turn = turn_of(&state, node);

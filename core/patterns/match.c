@@ -16,11 +16,6 @@ bool tw_changes_precision(const tw_node *node)
            tw_dtype_accumulator(node->outputs[0]->dtype) == TW_F32;
 }
 
-tw_value *tw_other_input(const tw_node *node, const tw_value *input)
-{
-    return node->inputs[node->inputs[0] == input ? 1 : 0];
-}
-
 static tw_value *input_beside_number(const tw_node *node, double *out_number)
 {
     if (tw_is_number(node->inputs[1], out_number))

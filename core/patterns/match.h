@@ -20,8 +20,6 @@ bool tw_computes(const tw_node *node, tw_opcode opcode);
 /* A cast among f16, bf16 and f32, which a composite makes needless by working in f32. */
 bool tw_changes_precision(const tw_node *node);
 
-/* Of a node's two inputs, the one that is not this one. */
-tw_value *tw_other_input(const tw_node *node, const tw_value *input);
 /* The x of x * factor, factor * x or x / (1 / factor), for a known number. Otherwise NULL. */
 tw_value *tw_scaled_input(const tw_node *node, double *out_factor);
 /* The x of x + amount or amount + x, for a known number. Otherwise NULL. */

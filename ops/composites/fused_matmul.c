@@ -13,15 +13,6 @@ static bool has_addend(const tw_node *node)
     return node->input_count > ADDEND;
 }
 
-static bool expect_matrix(const tw_node *node, size_t input, const char *role)
-{
-    tw_shape shape = node->inputs[input]->shape;
-    if (shape.rank == 2)
-        return tw_expect_float(node, input, role);
-    return tw_reject(node, "found shape %s for %s; expected a matrix", tw_shape_format(shape).text,
-                     role);
-}
-
 static bool expect_own_or_wide(const tw_node *node, tw_dtype dtype, const char *role)
 {
     tw_dtype own = node->inputs[LEFT]->dtype;
@@ -35,8 +26,8 @@ static void infer(tw_node *node)
 {
     const tw_fused_matmul_attributes *attributes = node->attributes;
     if (!tw_expect_signature(node, ADDEND + has_addend(node), sizeof *attributes) ||
-        !expect_matrix(node, LEFT, "the left operand") ||
-        !expect_matrix(node, RIGHT, "the right operand"))
+        !tw_expect_matrix(node, LEFT, "the left operand") ||
+        !tw_expect_matrix(node, RIGHT, "the right operand"))
         return;
     const tw_value *a = node->inputs[LEFT];
     int64_t columns = node->inputs[RIGHT]->shape.dims[1];

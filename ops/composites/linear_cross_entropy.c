@@ -34,21 +34,12 @@ static int64_t class_count(tw_value *const *operands)
     return operands[WEIGHTS]->shape.dims[1];
 }
 
-static bool expect_matrix(const tw_node *node, size_t input, const char *role)
-{
-    tw_shape shape = node->inputs[input]->shape;
-    if (shape.rank == 2)
-        return tw_expect_float(node, input, role);
-    return tw_reject(node, "found shape %s for %s; expected a matrix", tw_shape_format(shape).text,
-                     role);
-}
-
 /* The forward op's own inputs start at first. */
 static bool expect_operands(const tw_node *node, size_t first, size_t attributes_size)
 {
     if (!tw_expect_signature(node, first + BIAS + has_bias(node, first), attributes_size) ||
-        !expect_matrix(node, first + FEATURES, "the features") ||
-        !expect_matrix(node, first + WEIGHTS, "the weights"))
+        !tw_expect_matrix(node, first + FEATURES, "the features") ||
+        !tw_expect_matrix(node, first + WEIGHTS, "the weights"))
         return false;
     const tw_value *x = node->inputs[first + FEATURES];
     int64_t classes = class_count(node->inputs + first);
