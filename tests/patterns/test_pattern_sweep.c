@@ -74,6 +74,25 @@ static tw_value *attend_to_itself(tw_value *x, tw_value *visible)
     return tw_matmul(tw_softmax(tw_select(visible, scores, tw_like(x, -1e9)), 2), x);
 }
 
+static tw_value *rms_normed(tw_value *x)
+{
+    return tw_divide(x, tw_sqrt(tw_offset(tw_mean(tw_square(x), tw_axis(2)), 0.125)));
+}
+
+/* x is [2, 4, 3]. */
+static tw_value *spell_other_patterns(tw_value *x, tw_value *labels)
+{
+    x = rms_normed(tw_subtract(x, tw_mean(x, tw_axis(2))));
+    x = tw_multiply(tw_scale(x, 0.5), tw_offset(tw_unary(TW_EW_ERF, tw_scale(x, M_SQRT1_2)), 1));
+    x = tw_multiply(x, tw_add(tw_narrow(x, 1, 0, 1), tw_narrow(x, 1, 2, 1)));
+    tw_value *ones = tw_full(x->graph, TW_F32, TW_SHAPE(4), 1);
+    x = tw_unary(TW_EW_RELU, tw_batch_norm(x, ones, ones, 0.125).y);
+    x = tw_reshape(tw_reshape(tw_swap_axes(x, 0, 1), TW_SHAPE(8, 3)), TW_SHAPE(4, 2, 3));
+    x = tw_swap_axes(x, 0, 1);
+    tw_value *logits = tw_matmul(x, tw_full(x->graph, TW_F32, TW_SHAPE(3, 5), 1));
+    return tw_add(x, tw_gather(tw_log_softmax(logits, 2), labels, 2));
+}
+
 /* Enough layers that memory runs out at many different points of a match. */
 static tw_status recognize_layers(tw_context *context, void *user_data)
 {
@@ -83,10 +102,9 @@ static tw_status recognize_layers(tw_context *context, void *user_data)
     TW_TRY(tw_graph_create(&names, &graph));
     tw_value *x = tw_graph_input(graph, "x", TW_F32, TW_SHAPE(2, 4, 3), NULL);
     tw_value *visible = tw_graph_input(graph, "visible", TW_BOOL, TW_SHAPE(2, 1, 4), NULL);
-    for (int layer = 0; layer < 100; layer++) {
-        x = attend_to_itself(x, visible);
-        x = tw_divide(x, tw_sqrt(tw_offset(tw_mean(tw_square(x), tw_axis(2)), 0.125)));
-    }
+    tw_value *labels = tw_graph_input(graph, "labels", TW_I64, TW_SHAPE(2, 4, 1), NULL);
+    for (int layer = 0; layer < 40; layer++)
+        x = rms_normed(attend_to_itself(spell_other_patterns(x, labels), visible));
     tw_recognize_patterns(graph, 0, &x, 1);
     tw_status status = tw_graph_take_status(graph);
     if (!status)
