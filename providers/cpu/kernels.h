@@ -1,4 +1,5 @@
-/* The kernels that are written here rather than taken from a library, and their common entries. */
+/* The kernels other than matmul, convolution and pooling, which are in dnn/dnn.h, and the entries
+ * that kernels have in common. */
 #ifndef TW_CPU_KERNELS_H
 #define TW_CPU_KERNELS_H
 
@@ -10,7 +11,7 @@ extern const tw_kernel_def tw_cpu_copy, tw_cpu_elementwise;
 extern const tw_kernel_def tw_cpu_reduce, tw_cpu_arg_reduce, tw_cpu_scan, tw_cpu_sort;
 extern const tw_kernel_def tw_cpu_gather, tw_cpu_scatter, tw_cpu_iota, tw_cpu_random;
 
-/* Composites, which compute in f32 and leave f64 to the primitives. */
+/* Composites, which compute in f32 and leave f64 to the primitives. These take f16 and bf16 too. */
 extern const tw_kernel_def tw_cpu_softmax, tw_cpu_softmax_gradient;
 extern const tw_kernel_def tw_cpu_cross_entropy, tw_cpu_cross_entropy_gradient;
 extern const tw_kernel_def tw_cpu_batch_norm, tw_cpu_batch_norm_gradient;
@@ -22,8 +23,9 @@ extern const tw_kernel_def tw_cpu_gelu, tw_cpu_gelu_gradient;
 extern const tw_kernel_def tw_cpu_attention, tw_cpu_attention_gradient;
 extern const tw_kernel_def tw_cpu_linear_cross_entropy, tw_cpu_linear_cross_entropy_gradient;
 extern const tw_kernel_def tw_cpu_linear_cross_entropy_with_gradient;
-extern const tw_kernel_def tw_cpu_dropout, tw_cpu_sgd, tw_cpu_adam, tw_cpu_lamb;
-extern const tw_kernel_def tw_cpu_gradient_norm;
+extern const tw_kernel_def tw_cpu_dropout;
+/* These take f32 alone, and treat subnormals as zeros where those are slow. */
+extern const tw_kernel_def tw_cpu_sgd, tw_cpu_adam, tw_cpu_lamb, tw_cpu_gradient_norm;
 
 /* ---- For supports ---- */
 
@@ -65,10 +67,12 @@ typedef struct tw_cpu_schedule {
 tw_code tw_cpu_launch(tw_kernel *kernel, void *const *operands, void *scratch, tw_stream *stream,
                       tw_message *out_error);
 
-/* The definition of such a kernel. */
-#define TW_CPU_KERNEL(op, supports, prepare)                                        \
-    {                                                                               \
-        sizeof(tw_kernel_def), op, supports, prepare, tw_cpu_launch, tw_cpu_release \
+/* The definition of such a kernel, and of one with its own way to launch and release. */
+#define TW_CPU_KERNEL(op, supports, prepare) \
+    TW_CPU_CUSTOM_KERNEL(op, supports, prepare, tw_cpu_launch, tw_cpu_release)
+#define TW_CPU_CUSTOM_KERNEL(op, supports, prepare, launch, release)  \
+    {                                                                 \
+        sizeof(tw_kernel_def), op, supports, prepare, launch, release \
     }
 
 #endif

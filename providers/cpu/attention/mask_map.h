@@ -9,7 +9,7 @@
 #define TW_CPU_ATTENTION_MASK_MAP_H
 
 #include "attention/problem.h"
-#include "attention/scratch.h"
+#include "attention/regions.h"
 
 /* Of the mask's values for one block and one strip of keys. */
 typedef struct tw_attention_strip {

@@ -11,7 +11,7 @@
 #define TW_CPU_ATTENTION_PANELS_H
 
 #include "attention/problem.h"
-#include "attention/scratch.h"
+#include "attention/regions.h"
 
 typedef struct tw_attention_panel {
     float *elements;

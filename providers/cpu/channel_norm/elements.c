@@ -58,25 +58,21 @@ static const float *for_each_row(const tw_norm_plan *plan, const task *at, const
 static float *place_of(const tw_norm_plan *plan, void *tensor, tw_cpu_range elements,
                        tw_cpu_tile *buffer)
 {
-    return plan->widen ? buffer->f32 : (float *)tensor + elements.begin;
+    return tw_cpu_floats_place(plan->type, tensor, elements.begin, buffer->f32);
 }
 
 static const float *read_elements(const tw_norm_plan *plan, void *tensor, tw_cpu_range elements,
                                   tw_cpu_tile *buffer)
 {
-    if (plan->widen)
-        plan->widen(buffer, (const void *[]){(const uint16_t *)tensor + elements.begin},
-                    elements.end - elements.begin);
-    return place_of(plan, tensor, elements, buffer);
+    return tw_cpu_floats_read(plan->type, tensor, elements.begin, elements.end - elements.begin,
+                              buffer->f32);
 }
 
 /* values are at the elements' place. */
 static void write_elements(const tw_norm_plan *plan, void *tensor, tw_cpu_range elements,
                            const float *values)
 {
-    if (plan->narrow)
-        plan->narrow((uint16_t *)tensor + elements.begin, (const void *[]){values},
-                     elements.end - elements.begin);
+    tw_cpu_floats_write(plan->type, tensor, elements.begin, elements.end - elements.begin, values);
 }
 
 typedef struct strip_buffers {
@@ -173,8 +169,8 @@ static void round_add_and_rectify(const tw_norm_plan *plan, float *y, const floa
                                   int64_t count)
 {
     tw_cpu_tile rounded;
-    plan->narrow(&rounded, (const void *[]){y}, count);
-    plan->widen(y, (const void *[]){&rounded}, count);
+    plan->type.narrow(&rounded, (const void *[]){y}, count);
+    plan->type.widen(y, (const void *[]){&rounded}, count);
     plan->vectors->operations[TW_EW_ADD](y, (const void *[]){y, addend}, count);
     plan->vectors->operations[TW_EW_RELU](y, (const void *[]){y}, count);
 }
@@ -187,7 +183,7 @@ static void write_y(const tw_cpu_share *share, tw_cpu_range elements, const coef
     const float *addend = NULL;
     if (plan->input_count > ADDEND)
         addend = read_elements(plan, share->operands[ADDEND], elements, &buffers.other);
-    bool rounds_first = addend && plan->narrow && plan->widen;
+    bool rounds_first = addend && plan->type.narrow && plan->type.widen;
     strip.addend = rounds_first ? NULL : addend;
     strip.rectifies = plan->rectifies && !rounds_first;
 

@@ -132,8 +132,7 @@ static tw_code prepare(tw_device *device, const tw_node_view *node, tw_kernel **
     const tw_cpu_vectors *vectors = tw_cpu_vectors_of(device);
     tw_norm_plan plan = {
         .vectors = vectors,
-        .widen = vectors->to_f32[node->inputs[X].dtype],
-        .narrow = vectors->from_f32[node->inputs[X].dtype],
+        .type = tw_cpu_floats_of(vectors, node->inputs[X].dtype),
         .input_count = node->input_count,
         .is_gradient = is_gradient(node),
         .rectifies = has_relu(node),

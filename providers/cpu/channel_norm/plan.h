@@ -8,6 +8,7 @@
 #ifndef TW_CPU_CHANNEL_NORM_PLAN_H
 #define TW_CPU_CHANNEL_NORM_PLAN_H
 
+#include "floats.h"
 #include "kernels.h"
 #include "port.h"
 
@@ -42,7 +43,7 @@ enum {
 typedef struct tw_norm_plan {
     tw_cpu_schedule schedule;
     const tw_cpu_vectors *vectors;
-    tw_cpu_span *widen, *narrow; /* NULL for f32 */
+    tw_cpu_floats type; /* of the operands that are shaped like x */
     size_t input_count;
     bool is_gradient, rectifies;
     tw_norm_attributes attributes;

@@ -3,14 +3,15 @@
 #ifndef TW_CPU_COMPOSITES_FLOAT_ROWS_H
 #define TW_CPU_COMPOSITES_FLOAT_ROWS_H
 
+#include "floats.h"
 #include "parallel.h"
-#include "vector/vectors.h"
+#include "scratch.h"
 #include "walk.h"
 
 typedef struct tw_cpu_float_rows {
     int64_t count, length;
-    int buffers;                 /* of each worker */
-    tw_cpu_span *widen, *narrow; /* NULL for f32 */
+    int buffers; /* of each worker */
+    tw_cpu_floats type;
 } tw_cpu_float_rows;
 
 /* For tensors with the shape and type of this one. */
@@ -21,15 +22,13 @@ static inline tw_cpu_float_rows tw_cpu_float_rows_plan(const tw_cpu_vectors *vec
         .count = tw_cpu_line_count(layout, layout->rank - 1),
         .length = layout->dims[layout->rank - 1],
         .buffers = layout->dtype == TW_F32 ? 0 : buffers,
-        .widen = vectors->to_f32[layout->dtype],
-        .narrow = vectors->from_f32[layout->dtype],
+        .type = tw_cpu_floats_of(vectors, layout->dtype),
     };
 }
 
 static inline size_t tw_cpu_float_row_bytes(const tw_cpu_float_rows *rows)
 {
-    size_t lines = tw_cpu_pieces(rows->length, TW_DEVICE_ALIGNMENT / sizeof(float));
-    return lines * TW_DEVICE_ALIGNMENT;
+    return tw_scratch_padded((size_t)rows->length * sizeof(float));
 }
 
 /* The buffers take this much from the start of scratch. */
@@ -38,35 +37,38 @@ static inline size_t tw_cpu_float_rows_scratch(const tw_cpu_float_rows *rows, in
     return tw_cpu_float_row_bytes(rows) * rows->buffers * workers;
 }
 
-/* Where a row of an operand is as f32, or is to be computed. */
-static inline float *tw_cpu_float_row_place(const tw_cpu_float_rows *rows,
-                                            const tw_cpu_share *share, const void *tensor,
-                                            int64_t row, int buffer)
+/* NULL for f32. */
+static inline float *tw_cpu_float_row_buffer(const tw_cpu_float_rows *rows,
+                                             const tw_cpu_share *share, int buffer)
 {
-    if (!rows->widen)
-        return (float *)tensor + row * rows->length;
+    if (rows->buffers == 0)
+        return NULL;
     size_t earlier_buffers = share->worker * rows->buffers + buffer;
     return (float *)((char *)share->scratch + earlier_buffers * tw_cpu_float_row_bytes(rows));
+}
+
+/* Where a row of an output is to be computed. */
+static inline float *tw_cpu_float_row_place(const tw_cpu_float_rows *rows,
+                                            const tw_cpu_share *share, void *tensor, int64_t row,
+                                            int buffer)
+{
+    return tw_cpu_floats_place(rows->type, tensor, row * rows->length,
+                               tw_cpu_float_row_buffer(rows, share, buffer));
 }
 
 static inline const float *tw_cpu_float_row_read(const tw_cpu_float_rows *rows,
                                                  const tw_cpu_share *share, const void *tensor,
                                                  int64_t row, int buffer)
 {
-    float *elements = tw_cpu_float_row_place(rows, share, tensor, row, buffer);
-    if (rows->widen)
-        rows->widen(elements, (const void *[]){(const uint16_t *)tensor + row * rows->length},
-                    rows->length);
-    return elements;
+    return tw_cpu_floats_read(rows->type, tensor, row * rows->length, rows->length,
+                              tw_cpu_float_row_buffer(rows, share, buffer));
 }
 
 /* elements are at the row's place. */
 static inline void tw_cpu_float_row_write(const tw_cpu_float_rows *rows, void *tensor, int64_t row,
                                           const float *elements)
 {
-    if (rows->narrow)
-        rows->narrow((uint16_t *)tensor + row * rows->length, (const void *[]){elements},
-                     rows->length);
+    tw_cpu_floats_write(rows->type, tensor, row * rows->length, rows->length, elements);
 }
 
 #endif

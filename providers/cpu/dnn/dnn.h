@@ -1,4 +1,5 @@
-/* The kernels that oneDNN and OpenBLAS carry out. */
+/* Matmul, convolution and pooling. oneDNN and OpenBLAS carry them out, except for the shapes where
+ * the provider's own methods are faster. */
 #ifndef TW_CPU_DNN_DNN_H
 #define TW_CPU_DNN_DNN_H
 

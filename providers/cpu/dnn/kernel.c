@@ -9,9 +9,9 @@
 #include "dnn/stage.h"
 #include "dnn/strides.h"
 #include "kernels.h"
+#include "scratch.h"
 
-/* ---- Which nodes are taken. prepare copes with all of them, whatever oneDNN makes of them. ----
- */
+/* ---- Which nodes are taken. prepare copes with all, whatever oneDNN makes of them. ---- */
 
 static bool supports_matmul_operand(const tw_layout *layout, tw_message *out_reason)
 {
@@ -245,15 +245,11 @@ static tw_code launch(tw_kernel *handle, void *const *operands, void *scratch, t
     return code;
 }
 
-#define DEFINITION(op)                                                \
-    {                                                                 \
-        sizeof(tw_kernel_def), op, supports, prepare, launch, release \
-    }
+#define DEFINITION(op) TW_CPU_CUSTOM_KERNEL(op, supports, prepare, launch, release)
 
 const tw_kernel_def tw_cpu_matmul = DEFINITION(TW_OP_MATMUL);
-const tw_kernel_def tw_cpu_fused_matmul = {
-    sizeof(tw_kernel_def), TW_OP_FUSED_MATMUL, supports_fused, prepare, launch, release,
-};
+const tw_kernel_def tw_cpu_fused_matmul =
+    TW_CPU_CUSTOM_KERNEL(TW_OP_FUSED_MATMUL, supports_fused, prepare, launch, release);
 const tw_kernel_def tw_cpu_conv = DEFINITION(TW_OP_CONV);
 const tw_kernel_def tw_cpu_conv_input_gradient = DEFINITION(TW_OP_CONV_INPUT_GRADIENT);
 const tw_kernel_def tw_cpu_conv_weight_gradient = DEFINITION(TW_OP_CONV_WEIGHT_GRADIENT);

@@ -79,12 +79,4 @@ extern const tw_method tw_general_matmul, tw_general_conv, tw_general_pool;
 extern const tw_method *const tw_conv_methods[], *const tw_pool_methods[];
 bool tw_window_operand_is_supported(const tw_layout *layout, tw_message *out_reason);
 
-/* Adds an aligned part to a scratch area of *total bytes, and returns where it starts. */
-static inline size_t tw_scratch_reserve(size_t *total, size_t bytes)
-{
-    size_t start = *total;
-    *total += (bytes + TW_DEVICE_ALIGNMENT - 1) / TW_DEVICE_ALIGNMENT * TW_DEVICE_ALIGNMENT;
-    return start;
-}
-
 #endif

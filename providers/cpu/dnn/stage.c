@@ -1,7 +1,7 @@
 #include "dnn/stage.h"
 
-#include "dnn/problem.h"
 #include "dnn/strides.h"
+#include "scratch.h"
 
 /* Visits the elements that one of the two layouts, the model, stores. */
 static tw_stage plan_move(const tw_device *device, const tw_layout *source, const tw_layout *target,

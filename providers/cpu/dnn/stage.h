@@ -1,5 +1,4 @@
-/* Standing in for an operand with a copy in scratch, which is widened to f32 or has other strides.
- */
+/* Standing in for an operand with a copy in scratch, of another type or with other strides. */
 #ifndef TW_CPU_DNN_STAGE_H
 #define TW_CPU_DNN_STAGE_H
 
@@ -11,8 +10,7 @@
 typedef struct tw_stage {
     bool is_copied;
     size_t offset; /* of the copy in scratch */
-    /* Elements that keep their type move in blocks, which suits a transpose, and others in tiles.
-     */
+    /* Elements that keep their type move in blocks, which suit a transpose; others in tiles. */
     bool moves_blocks;
     tw_cpu_copy_plan blocks;
     tw_cpu_port source, target;

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "dnn/problem.h"
+#include "scratch.h"
 
 enum {
     /* Fewer classes make a thread's products inefficient, and more leave its caches. */

@@ -212,10 +212,7 @@ static tw_code launch(tw_kernel *handle, void *const *given, void *scratch, tw_s
     return TW_OK;
 }
 
-#define DEFINITION(op)                                                \
-    {                                                                 \
-        sizeof(tw_kernel_def), op, supports, prepare, launch, release \
-    }
+#define DEFINITION(op) TW_CPU_CUSTOM_KERNEL(op, supports, prepare, launch, release)
 
 const tw_kernel_def tw_cpu_linear_cross_entropy = DEFINITION(TW_OP_LINEAR_CROSS_ENTROPY);
 const tw_kernel_def tw_cpu_linear_cross_entropy_gradient =

@@ -18,12 +18,6 @@ static inline void store(float *target, lanes vector)
     store_lanes(target, LANES, vector);
 }
 
-/* NaN stays. */
-static inline lanes zero_below(lanes x, lanes least)
-{
-    return select_lanes(x < least, all_lanes(0), x);
-}
-
 /* ---- Exponentials ---- */
 
 static void note_label_logits(const tw_chunk_block *block, const float *biases, tw_chunk_rows *rows)

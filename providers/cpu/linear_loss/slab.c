@@ -1,8 +1,8 @@
 #include "linear_loss/slab.h"
 
 #include "dnn/dnn.h"
-#include "dnn/problem.h"
 #include "dnn/strides.h"
+#include "scratch.h"
 
 static tw_layout dense_matrix(tw_dtype dtype, int64_t rows, int64_t columns)
 {

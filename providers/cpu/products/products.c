@@ -3,11 +3,7 @@
 #include "products/products.h"
 
 #include "parallel.h"
-#include "vector/lanes.h"
-
-#ifdef __FMA__
-#include <immintrin.h>
-#endif
+#include "vector/arithmetic.h"
 
 /* A tile of multiply is ROWS by VECTORS vectors, and one of multiply_transposed DOT_ROWS by
  * DOT_COLUMNS elements. With their operands they fill the 32 or 16 vector registers. */
@@ -17,67 +13,6 @@
 #define DOT_COLUMNS (LANES == 16 ? 6 : 3)
 
 #define UNROLLED _Pragma("GCC unroll 8")
-
-/* ---- Vectors ---- */
-
-static inline lanes multiply_add(lanes a, lanes b, lanes sum)
-{
-#if defined(__AVX512F__)
-    return _mm512_fmadd_ps(a, b, sum);
-#elif defined(__FMA__)
-    return _mm256_fmadd_ps(a, b, sum);
-#else
-    return a * b + sum;
-#endif
-}
-
-/* These two touch count elements, from 1 to LANES, and cost no more than an instruction or two. */
-
-static inline lanes load_part(const float *source, int64_t count)
-{
-#if defined(__AVX512F__)
-    return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), source);
-#elif defined(__FMA__)
-    __m256i positions = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
-    return _mm256_maskload_ps(source, _mm256_cmpgt_epi32(_mm256_set1_epi32((int)count), positions));
-#else
-    return (lanes){source[0], count > 1 ? source[1] : 0, count > 2 ? source[2] : 0,
-                   count > 3 ? source[3] : 0};
-#endif
-}
-
-static inline void store_part(float *target, int64_t count, lanes vector)
-{
-#if defined(__AVX512F__)
-    _mm512_mask_storeu_ps(target, (__mmask16)((1U << count) - 1), vector);
-#else
-    for (int64_t i = 0; i < count; i++)
-        target[i] = vector[i];
-#endif
-}
-
-static inline lanes repeated(float element)
-{
-    return element - (lanes){0};
-}
-
-/* NaN stays. */
-static inline lanes rectified(lanes vector)
-{
-    typedef int32_t lane_bits __attribute__((vector_size(sizeof(lanes))));
-    return (lanes)((lane_bits)vector & ~(vector < 0));
-}
-
-static inline float sum_across(lanes vector)
-{
-    typedef float quarter __attribute__((vector_size(4 * sizeof(float))));
-    quarter quarters[LANES / 4];
-    memcpy(quarters, &vector, sizeof vector);
-    quarter sum = quarters[0];
-    for (int i = 1; i < LANES / 4; i++)
-        sum += quarters[i];
-    return (sum[0] + sum[2]) + (sum[1] + sum[3]);
-}
 
 /* ---- Rows of b times elements of a ---- */
 
@@ -111,7 +46,7 @@ SPECIALIZED void finish_row(const tw_cpu_product *product, int64_t row, int64_t 
             result +=
                 load_vector(shape, product->addend + row * product->addend_stride + column, j);
         if (product->rectifies)
-            result = rectified(result);
+            result = zero_below(result, all_lanes(0));
         if (is_partial(shape, j))
             store_part(c + j * LANES, shape.last_count, result);
         else
@@ -133,10 +68,10 @@ SPECIALIZED void multiply_tile(const tw_cpu_product *product, int64_t row, int64
             factors[j] = load_vector(shape, b + k * product->b_stride, j);
         UNROLLED
         for (int i = 0; i < shape.rows; i++) {
-            lanes element = repeated(a[i * product->a_row_stride + k * product->a_depth_stride]);
+            lanes element = all_lanes(a[i * product->a_row_stride + k * product->a_depth_stride]);
             UNROLLED
             for (int j = 0; j < shape.vectors; j++)
-                sums[i][j] = multiply_add(element, factors[j], sums[i][j]);
+                sums[i][j] = fma_lanes(element, factors[j], sums[i][j]);
         }
     }
     UNROLLED
@@ -197,7 +132,7 @@ SPECIALIZED void add_products(dot_tile *tile, int64_t k, bool is_ragged, int64_t
             is_ragged ? load_part(tile->rows[i] + k, count) : load_lanes(tile->rows[i] + k, LANES);
         UNROLLED
         for (int j = 0; j < DOT_COLUMNS; j++)
-            tile->sums[i][j] = multiply_add(elements, factors[j], tile->sums[i][j]);
+            tile->sums[i][j] = fma_lanes(elements, factors[j], tile->sums[i][j]);
     }
 }
 
@@ -231,7 +166,7 @@ static inline void multiply_dot_tile(const tw_cpu_product *product, int64_t row,
         UNROLLED
         for (int j = 0; j < DOT_COLUMNS; j++)
             if (row + i < product->rows && column + j < product->columns)
-                finish_element(product, row + i, column + j, sum_across(tile.sums[i][j]));
+                finish_element(product, row + i, column + j, sum_of_lanes(tile.sums[i][j]));
     }
 }
 

@@ -35,6 +35,12 @@ static inline lanes select_lanes(lane_mask condition, lanes if_true, lanes if_fa
     return (lanes)((condition & (lane_mask)if_true) | (~condition & (lane_mask)if_false));
 }
 
+/* Zeros in place of the lanes below least. NaN stays. */
+static inline lanes zero_below(lanes x, lanes least)
+{
+    return (lanes)((lane_mask)x & ~(x < least));
+}
+
 /* Like load_lanes, with other padding. */
 static inline lanes load_lanes_or(const float *source, int64_t left, float padding)
 {

@@ -35,40 +35,51 @@ static inline __m256i avx2_mask_of_first(int64_t count)
 }
 #endif
 
+/* These two touch count elements, from 0 to LANES. The other lanes load as zeros. */
+
+static inline lanes load_part(const float *source, int64_t count)
+{
+#if defined(__AVX512F__)
+    return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), source);
+#elif defined(__AVX2__)
+    return _mm256_maskload_ps(source, avx2_mask_of_first(count));
+#else
+    return (lanes){count > 0 ? source[0] : 0, count > 1 ? source[1] : 0, count > 2 ? source[2] : 0,
+                   count > 3 ? source[3] : 0};
+#endif
+}
+
+static inline void store_part(float *target, int64_t count, lanes vector)
+{
+#if defined(__AVX512F__)
+    _mm512_mask_storeu_ps(target, (__mmask16)((1U << count) - 1), vector);
+#elif defined(__AVX2__)
+    _mm256_maskstore_ps(target, avx2_mask_of_first(count), vector);
+#else
+    for (int lane = 0; lane < LANES; lane++) {
+        if (lane < count)
+            target[lane] = vector[lane];
+    }
+#endif
+}
+
 /* Where fewer than LANES elements are left, they go through a vector that is padded with zeros, so
  * that the end of an array is computed by the same instructions as the rest. */
 static inline lanes load_lanes(const float *source, int64_t left)
 {
-    if (__builtin_expect(left >= LANES, 1)) {
-        lanes vector;
-        memcpy(&vector, source, sizeof vector);
-        return vector;
-    }
-#if defined(__AVX512F__)
-    return _mm512_maskz_loadu_ps((__mmask16)((1U << left) - 1), source);
-#elif defined(__AVX2__)
-    return _mm256_maskload_ps(source, avx2_mask_of_first(left));
-#else
-    return (lanes){left > 0 ? source[0] : 0, left > 1 ? source[1] : 0, left > 2 ? source[2] : 0, 0};
-#endif
+    if (__builtin_expect(left < LANES, 0))
+        return load_part(source, left);
+    lanes vector;
+    memcpy(&vector, source, sizeof vector);
+    return vector;
 }
 
 static inline void store_lanes(float *target, int64_t left, lanes vector)
 {
-    if (__builtin_expect(left >= LANES, 1)) {
+    if (__builtin_expect(left < LANES, 0))
+        store_part(target, left, vector);
+    else
         memcpy(target, &vector, sizeof vector);
-        return;
-    }
-#if defined(__AVX512F__)
-    _mm512_mask_storeu_ps(target, (__mmask16)((1U << left) - 1), vector);
-#elif defined(__AVX2__)
-    _mm256_maskstore_ps(target, avx2_mask_of_first(left), vector);
-#else
-    for (int lane = 0; lane < LANES - 1; lane++) {
-        if (lane < left)
-            target[lane] = vector[lane];
-    }
-#endif
 }
 
 #endif

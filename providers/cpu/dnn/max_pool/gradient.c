@@ -8,8 +8,8 @@
 #include "dnn/max_pool/route.h"
 #include "dnn/strides.h"
 #include "dnn/window_methods.h"
+#include "floats.h"
 #include "kernels.h"
-#include "vector/vectors.h"
 
 enum {
     /* A band is about as high as this many windows are apart. */
@@ -28,7 +28,7 @@ enum {
  * scratch, as f32. */
 typedef struct pool_plan {
     const tw_pool_router *router;
-    tw_cpu_span *widen, *narrow; /* NULL for f32 */
+    tw_cpu_floats type;
     tw_window_axis height, width;
     int64_t channels;
     int64_t x_row, dy_row; /* in elements */
@@ -77,15 +77,6 @@ typedef struct band {
     const float *x;
 } band;
 
-static const float *read_elements(const pool_plan *plan, const void *tensor, int64_t start,
-                                  int64_t count, float *buffer)
-{
-    if (!plan->widen)
-        return (const float *)tensor + start;
-    plan->widen(buffer, (const void *[]){(const uint16_t *)tensor + start}, count);
-    return buffer;
-}
-
 static void route_row(const pool_plan *plan, const band *in, int64_t output_row, const float *dy)
 {
     const tw_window_axis *height = &plan->height, *width = &plan->width;
@@ -128,7 +119,7 @@ static void route_band(const tw_cpu_share *share, int64_t image, tw_cpu_range dx
 {
     const pool_plan *plan = share->plan;
     float *dy_buffer = NULL, *dx_buffer = NULL, *x_buffer = NULL;
-    if (plan->widen) {
+    if (plan->type.widen) {
         dy_buffer = (float *)share->scratch + share->worker * plan->worker_floats;
         dx_buffer = dy_buffer + plan->dy_row;
         x_buffer = dx_buffer + plan->band_rows * plan->x_row;
@@ -137,20 +128,21 @@ static void route_band(const tw_cpu_share *share, int64_t image, tw_cpu_range dx
     band in = {.dx_rows = dx_rows, .x_rows = rows_under(&plan->height, outputs)};
 
     int64_t first_row = image * plan->height.inputs;
-    in.x = read_elements(plan, share->operands[X], (first_row + in.x_rows.begin) * plan->x_row,
-                         (in.x_rows.end - in.x_rows.begin) * plan->x_row, x_buffer);
+    in.x = tw_cpu_floats_read(plan->type, share->operands[X],
+                              (first_row + in.x_rows.begin) * plan->x_row,
+                              (in.x_rows.end - in.x_rows.begin) * plan->x_row, x_buffer);
     int64_t start = (first_row + dx_rows.begin) * plan->x_row;
     int64_t count = (dx_rows.end - dx_rows.begin) * plan->x_row;
-    in.dx = dx_buffer ? dx_buffer : (float *)share->operands[DX] + start;
+    in.dx = tw_cpu_floats_place(plan->type, share->operands[DX], start, dx_buffer);
     memset(in.dx, 0, count * sizeof(float));
 
     for (int64_t row = outputs.begin; row < outputs.end; row++) {
         int64_t dy_start = (image * plan->height.outputs + row) * plan->dy_row;
-        route_row(plan, &in, row,
-                  read_elements(plan, share->operands[DY], dy_start, plan->dy_row, dy_buffer));
+        route_row(
+            plan, &in, row,
+            tw_cpu_floats_read(plan->type, share->operands[DY], dy_start, plan->dy_row, dy_buffer));
     }
-    if (plan->narrow)
-        plan->narrow((uint16_t *)share->operands[DX] + start, (const void *[]){in.dx}, count);
+    tw_cpu_floats_write(plan->type, share->operands[DX], start, count, in.dx);
 }
 
 static void route_bands(const tw_cpu_share *share)
@@ -190,8 +182,7 @@ static tw_code prepare(const tw_device *device, const tw_problem *problem, void 
     tw_geometry geometry = tw_geometry_of(problem);
     pool_plan plan = {
         .router = TW_CPU_TABLE_OF(device, tw_pool_router),
-        .widen = tw_cpu_vectors_of(device)->to_f32[x->dtype],
-        .narrow = tw_cpu_vectors_of(device)->from_f32[x->dtype],
+        .type = tw_cpu_floats_of(tw_cpu_vectors_of(device), x->dtype),
         .height = geometry.height,
         .width = geometry.width,
         .channels = x->dims[1],
@@ -204,7 +195,7 @@ static tw_code prepare(const tw_device *device, const tw_problem *problem, void 
     plan.bands = tw_cpu_pieces(height, plan.band_rows);
     plan.work = tw_cpu_work_plan(problem->threads, x->dims[0] * plan.bands,
                                  4 * plan.band_rows * plan.x_row);
-    if (plan.widen) {
+    if (plan.type.widen) {
         int64_t x_rows = tw_cpu_min(plan.band_rows + 2 * reach, height);
         plan.worker_floats = plan.dy_row + (plan.band_rows + x_rows) * plan.x_row;
     }

@@ -1,5 +1,4 @@
-/* Matmul through oneDNN, on the operands where they lie. An addend is its bias or its sum post-op.
- */
+/* Matmul through oneDNN, on the operands where they lie. An addend is a bias or a sum post-op. */
 #include "dnn/onednn/sequence.h"
 #include "dnn/strides.h"
 #include "parallel.h"

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "dnn/strides.h"
+#include "scratch.h"
 
 /* The longest sequence has two primitives, and a reorder for each operand. Every step may have a
  * scratchpad, and every operand a second format. */

@@ -1,12 +1,11 @@
 /* Cutting arrays from a launch's scratch, which holds what its workers share and then a region for
  * each. Cutting them from a scratch of all zeros measures them, so that one function both sizes a
  * workspace and lays it out. */
-#ifndef TW_CPU_ATTENTION_SCRATCH_H
-#define TW_CPU_ATTENTION_SCRATCH_H
+#ifndef TW_CPU_ATTENTION_REGIONS_H
+#define TW_CPU_ATTENTION_REGIONS_H
 
 #include "kernels.h"
-
-#define TW_ATTENTION_CACHE_LINE 64
+#include "scratch.h"
 
 typedef struct tw_attention_region {
     char *memory;
@@ -17,13 +16,10 @@ typedef struct tw_attention_scratch {
     tw_attention_region shared, own;
 } tw_attention_scratch;
 
-/* Each array has cache lines of its own. */
 static inline void *tw_attention_take(tw_attention_region *region, int64_t count, size_t size)
 {
-    void *array = region->memory ? region->memory + region->used : NULL;
-    int64_t lines = tw_cpu_pieces(count * (int64_t)size, TW_ATTENTION_CACHE_LINE);
-    region->used += lines * TW_ATTENTION_CACHE_LINE;
-    return array;
+    size_t start = tw_scratch_reserve(&region->used, (size_t)count * size);
+    return region->memory ? region->memory + start : NULL;
 }
 
 static inline float *tw_attention_take_floats(tw_attention_region *region, int64_t count)
