@@ -207,7 +207,10 @@ static void assert_launch(const session *cpu, const tw_direct_case *test, tw_tes
 
     buffer expected = guarded_operand(cpu->view.outputs);
     operands[output] = expected.data;
-    evaluate(test->node->op, &cpu->view, operands);
+    if (test->oracle)
+        test->oracle(&(tw_evaluation){&cpu->view, operands, NULL});
+    else
+        evaluate(test->node->op, &cpu->view, operands);
     compare(&cpu->view, test->terms, buffers[output], expected);
 
     free(expected.memory);

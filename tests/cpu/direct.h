@@ -5,16 +5,18 @@
 
 #include "tests/cpu/conform.h"
 
-#define TW_DIRECT_MAX_OPERANDS 3
+#define TW_DIRECT_MAX_OPERANDS 4
 /* How often tw_direct_assert launches its kernel. */
 #define TW_DIRECT_LAUNCHES 2
 
 typedef struct tw_direct_case {
-    const tw_node *node;                       /* a primitive with one output */
+    const tw_node *node;                       /* with one output */
     tw_layout layouts[TW_DIRECT_MAX_OPERANDS]; /* of its inputs, then of its output */
     int threads;
     int64_t terms; /* in the longest sum, each of which may cost a rounding */
     bool has_ties; /* whether inputs take only a few values */
+    /* In place of the op's evaluator, which a composite lacks. May be NULL. */
+    void (*oracle)(const tw_evaluation *evaluation);
 } tw_direct_case;
 
 /* An input without data, to build a node from. */

@@ -1,6 +1,7 @@
 /* The CPU provider's fused matmul, and its own products for thin matrices. */
 #include <math.h>
 
+#include "tests/cpu/direct.h"
 #include "tests/cpu/sweep.h"
 
 typedef struct sides {
@@ -62,6 +63,51 @@ START_TEST(adds_every_kind_of_addend_in_every_type)
         tw_conform_assert_value(tw_fused_matmul(a, b, addend, attributes), TW_OP_FUSED_MATMUL,
                                 tw_conform_tolerance(attributes.dtype));
     }
+}
+END_TEST
+
+static void multiply_and_add(const tw_evaluation *evaluation)
+{
+    tw_strided a = tw_evaluation_input(evaluation, 0), b = tw_evaluation_input(evaluation, 1);
+    tw_strided addend = tw_evaluation_input(evaluation, 2), c = tw_evaluation_output(evaluation, 0);
+    for (tw_cursor at = tw_cursor_start(tw_layout_shape(c.layout)); at.valid; tw_cursor_next(&at)) {
+        tw_scalar sum = tw_strided_load(addend, at.index);
+        for (int64_t k = 0; k < a.layout->dims[1]; k++)
+            sum.real += tw_strided_load(a, (int64_t[TW_MAX_RANK]){at.index[0], k}).real *
+                        tw_strided_load(b, (int64_t[TW_MAX_RANK]){k, at.index[1]}).real;
+        tw_strided_store(c, at.index, sum);
+    }
+}
+
+static void set_strides(tw_layout *matrix, int64_t row_stride, int64_t column_stride)
+{
+    matrix->strides[0] = row_stride;
+    matrix->strides[1] = column_stride;
+}
+
+/* The loop's bits choose a thin product, and bf16 for the factors, the addend and the result. */
+START_TEST(the_result_may_be_transposed_or_cut_from_a_wider_matrix)
+{
+    static const int64_t addend_strides[][2] = {{0, 1}, {1, 0}, {0, 0}, {41, 1}};
+    static const int64_t result_strides[][2] = {{37, 1}, {50, 1}, {1, 40}};
+    tw_test_random random = {_i};
+    int64_t depth = _i & 1 ? 5 : 33;
+    tw_dtype dtype = _i & 2 ? TW_BF16 : TW_F32;
+    tw_graph *graph = tw_test_graph();
+    tw_value *c = tw_fused_matmul(tw_direct_input(graph, dtype, TW_SHAPE(35, depth)),
+                                  tw_direct_input(graph, dtype, TW_SHAPE(depth, 37)),
+                                  tw_direct_input(graph, _i & 4 ? dtype : TW_F32, TW_SHAPE(35, 37)),
+                                  (tw_fused_matmul_attributes){.dtype = _i & 8 ? dtype : TW_F32});
+    tw_direct_case test = tw_direct_case_of(c, depth);
+    test.oracle = multiply_and_add;
+    for (size_t i = 0; i < TW_COUNT_OF(addend_strides); i++) {
+        for (size_t j = 0; j < TW_COUNT_OF(result_strides); j++) {
+            set_strides(&test.layouts[2], addend_strides[i][0], addend_strides[i][1]);
+            set_strides(&test.layouts[3], result_strides[j][0], result_strides[j][1]);
+            tw_direct_assert(&test, &random);
+        }
+    }
+    tw_graph_destroy(graph);
 }
 END_TEST
 
@@ -135,5 +181,7 @@ Suite *tw_test_suite(void)
     tcase_add_test(tests, thin_products_are_divided_among_threads);
     tcase_add_test(tests, the_activation_keeps_nan);
     tcase_add_test(tests, an_empty_product_leaves_the_addend);
+    TCase *layouts = tw_test_case(suite, "layouts");
+    tcase_add_loop_test(layouts, the_result_may_be_transposed_or_cut_from_a_wider_matrix, 0, 16);
     return suite;
 }
