@@ -15,9 +15,6 @@ static const polynomial ERF_ARGUMENT = {{0, M_SQRT1_2}};
 static const polynomial TANH_ARGUMENT = {
     {0, (M_2_SQRTPI * M_SQRT1_2), 0, (M_2_SQRTPI * M_SQRT1_2 * 0.044715)}};
 
-/* From here on, both curves are -1 or 1 even in f64. */
-static const double FLAT_BEYOND = 10;
-
 /* ---- The curve's argument ---- */
 
 typedef struct term {
@@ -40,33 +37,11 @@ static bool is_arithmetic(const tw_node *node)
            tw_scaled_input(node, &factor) || tw_changes_precision(node);
 }
 
-/* The x of select(x < bound, bound, x) or select(bound < x, bound, x), where the bound lies so far
- * to that side that the curve is flat beyond it. Otherwise the value itself. */
-static const tw_value *before_bound(const tw_value *value)
-{
-    const tw_node *select = value->producer;
-    double bound;
-    if (!tw_computes(select, TW_EW_SELECT) || !tw_is_number(select->inputs[1], &bound))
-        return value;
-    const tw_value *x = select->inputs[2];
-    const tw_node *less = select->inputs[0]->producer;
-    size_t side = bound > 0;
-    bool is_idle = fabs(bound) >= FLAT_BEYOND && tw_computes(less, TW_EW_LESS) &&
-                   less->inputs[side] == x && tw_is_exactly(less->inputs[1 - side], bound);
-    return is_idle ? x : value;
-}
-
-/* The lowering of ONNX's Gelu clamps x on both sides. */
-static bool stands_for(const tw_value *value, const tw_value *x)
-{
-    return value == x || before_bound(before_bound(value)) == x;
-}
-
 /* Records one use of a value. False if it cannot be part of a polynomial. */
 static bool add_use(argument *found, const tw_value *value)
 {
     double number;
-    if (stands_for(value, found->x) || tw_is_number(value, &number))
+    if (value == found->x || tw_is_number(value, &number))
         return true;
     if (!is_arithmetic(value->producer))
         return false;

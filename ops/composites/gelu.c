@@ -7,6 +7,9 @@
 static const double TANH_SLOPE = M_2_SQRTPI * M_SQRT1_2;
 static const double TANH_CUBIC = 0.044715;
 
+/* From here on, the tanh form's curve is -1 or 1 even in f64. */
+static const double FLAT_BEYOND = 10;
+
 static bool expect_input(const tw_node *node, size_t input_count)
 {
     return tw_expect_signature(node, input_count, sizeof(tw_gelu_attributes)) &&
@@ -37,7 +40,9 @@ static tw_value *slope_of_curve(const tw_node *node, tw_value *x, tw_value *heig
 {
     if (!uses_tanh(node))
         return tw_scale(tw_exp(tw_scale(tw_square(x), -0.5)), M_2_SQRTPI * M_SQRT1_2);
-    tw_value *inner = tw_scale(tw_offset(tw_scale(tw_square(x), 3 * TANH_CUBIC), 1), TANH_SLOPE);
+    /* An infinite square would make NaN of the zero that it is multiplied by. */
+    tw_value *square = tw_minimum(tw_square(x), tw_like(x, FLAT_BEYOND * FLAT_BEYOND));
+    tw_value *inner = tw_scale(tw_offset(tw_scale(square, 3 * TANH_CUBIC), 1), TANH_SLOPE);
     return tw_multiply(tw_subtract(tw_like(x, 1), tw_square(height)), inner);
 }
 

@@ -109,23 +109,11 @@ static tw_value *lower_celu(tw_lowering *lowering)
     return tw_exponential_unit(lowering->inputs[0], alpha, 1 / alpha);
 }
 
-/* Approximates erf(x / sqrt(2)). */
-static tw_value *gelu_tanh(tw_value *x)
-{
-    /* Beyond these bounds the result is -1 or 1 even in f64, and the cube could overflow. */
-    tw_value *bounded = tw_clamp(x, tw_like(x, -10), tw_like(x, 10));
-    double slope = sqrt(2 / M_PI);
-    tw_value *factor = tw_offset(tw_scale(tw_square(bounded), slope * 0.044715), slope);
-    return tw_unary(TW_EW_TANH, tw_multiply(bounded, factor));
-}
-
 static tw_value *lower_gelu(tw_lowering *lowering)
 {
     static const char *const approximations[] = {"none", "tanh", NULL};
-    tw_value *x = lowering->inputs[0];
-    bool exact = tw_attribute_choice(lowering, "approximate", approximations) == 0;
-    tw_value *curve = exact ? tw_unary(TW_EW_ERF, tw_scale(x, M_SQRT1_2)) : gelu_tanh(x);
-    return tw_multiply(tw_scale(x, 0.5), tw_offset(curve, 1));
+    bool uses_tanh = tw_attribute_choice(lowering, "approximate", approximations) == 1;
+    return tw_gelu(lowering->inputs[0], uses_tanh);
 }
 
 tw_value *tw_hard_sigmoid(tw_value *x, double alpha, double beta)
@@ -185,7 +173,7 @@ const tw_onnx_op tw_onnx_activation_ops[] = {
     {"Celu", 12, {1, 1}, .lower = lower_celu, .widens = true},
     {"Clip", 1, {1, 3}, .lower = lower_clip, .settings = TW_INPUTS_FROM(1)},
     {"Elu", 1, {1, 1}, .lower = lower_elu, .widens = true},
-    {"Gelu", 20, {1, 1}, .lower = lower_gelu, .widens = true},
+    {"Gelu", 20, {1, 1}, .lower = lower_gelu},
     {"HardSigmoid", 1, {1, 1}, .lower = lower_hard_sigmoid, .widens = true},
     {"HardSwish", 14, {1, 1}, .lower = lower_hard_swish, .widens = true},
     {"LeakyRelu", 1, {1, 1}, .lower = lower_leaky_relu, .widens = true},

@@ -30,6 +30,8 @@ COMPOSITES = {
     "unet": {"cross_entropy": 1},
 }
 COUNTED = {"softmax"}.union(*COMPOSITES.values())
+# A model that has one of these as a single node gets it without any fusion.
+ONNX_COMPOSITES = {"softmax", "cross_entropy", "gelu", "layer_norm", "batch_norm"}
 FUSIONS = [
     "attention",
     "gelu",
@@ -74,7 +76,7 @@ def assert_trains_the_same(folder, tmp_path, *flags):
     plain_ops, plain_losses, plain_weights = train(folder, tmp_path / "plain", *flags, *disabled)
 
     assert ops == COMPOSITES[folder.name.partition("-")[0]]
-    assert plain_ops.keys() <= {"softmax", "cross_entropy", "layer_norm", "batch_norm"}
+    assert plain_ops.keys() <= ONNX_COMPOSITES
     assert losses == pytest.approx(plain_losses, rel=1e-5)
     for name, expected in plain_weights.items():
         np.testing.assert_allclose(

@@ -10,7 +10,6 @@ typedef enum curve_form {
     ERF_IN_F32, /* as the lowering of Erf has it for a narrow type */
     TANH_OF_CUBE,
     TANH_OF_FACTORS,
-    TANH_OF_CLAMPED,
     CURVE_COUNT,
 } curve_form;
 
@@ -27,11 +26,6 @@ static tw_value *factored_tanh(tw_value *x, double cubic)
 {
     return tw_unary(TW_EW_TANH, tw_multiply(tw_scale(x, SLOPE),
                                             tw_offset(tw_multiply(tw_scale(x, cubic), x), 1)));
-}
-
-static tw_value *clamped_tanh(tw_value *x, double bound)
-{
-    return factored_tanh(tw_clamp(x, tw_like(x, -bound), tw_like(x, bound)), CUBIC);
 }
 
 static tw_value *erf_of(tw_value *x)
@@ -52,10 +46,8 @@ static tw_value *curve_of(tw_value *x, curve_form form)
         tw_value *cube = tw_multiply(tw_square(x), x);
         return tw_unary(TW_EW_TANH, tw_scale(tw_add(x, tw_scale(cube, CUBIC)), SLOPE));
     }
-    case TANH_OF_FACTORS:
-        return factored_tanh(x, CUBIC);
     default:
-        return clamped_tanh(x, 10);
+        return factored_tanh(x, CUBIC);
     }
 }
 
@@ -100,7 +92,7 @@ enum {
     OTHER_FACTOR,
     OTHER_INPUT,
     HIGHER_DEGREE,
-    TIGHT_CLAMP,
+    CLAMPED,
     CURVE_IS_READ,
     ARGUMENT_IS_READ,
     MISS_COUNT,
@@ -122,8 +114,8 @@ static tw_value *near_miss(int variant)
         return product_of(x, erf_of(tw_drawn_reals(x->shape)), HALF_ON_X);
     case HIGHER_DEGREE:
         return product_of(x, erf_of(tw_add(x, tw_square(tw_square(x)))), HALF_LAST);
-    case TIGHT_CLAMP:
-        return product_of(x, clamped_tanh(x, 1), HALF_LAST);
+    case CLAMPED:
+        return product_of(x, erf_of(tw_clamp(x, tw_like(x, -1), tw_like(x, 1))), HALF_LAST);
     case CURVE_IS_READ:
         return product_of(x, tw_also_read(erf_of(x)), HALF_LAST);
     default:

@@ -21,7 +21,9 @@ SPECIALIZED distribution logistic_distribution(lanes x)
     lanes exponent = fma_lanes(square, all_lanes((float)-cubic), all_lanes((float)-slope));
     lanes odds = exp_lanes(exponent * abs_lanes(x));
     lanes body = 1 / (1 + odds), tail = odds * body;
-    lanes steepness = fma_lanes(square, all_lanes((float)(3 * cubic)), all_lanes((float)slope));
+    /* The tail is 0 long before this bound, and an infinite square would make NaN of that. */
+    lanes bounded = min_lanes(all_lanes(1e4F), square);
+    lanes steepness = fma_lanes(bounded, all_lanes((float)(3 * cubic)), all_lanes((float)slope));
     return (distribution){select_lanes(x < 0, tail, body), tail * body * steepness};
 }
 
