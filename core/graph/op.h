@@ -58,8 +58,7 @@ typedef enum tw_precision_use {
 /* Zeroed, it keeps a kernel in f32, which is always safe. */
 typedef struct tw_precision_policy {
     tw_precision_use use;
-    uint32_t f32_inputs;  /* statistics, which are never narrowed */
-    uint32_t mask_inputs; /* added to scores; finite elements stay finite when they are narrowed */
+    uint32_t f32_inputs;                    /* statistics and masks, which are never narrowed */
     bool (*needs_f32)(const tw_node *node); /* picks out exceptions to use; may be NULL */
 } tw_precision_policy;
 

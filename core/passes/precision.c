@@ -22,7 +22,6 @@ static const double FEW_PRODUCTS = 64;
 /* How a value is read, directly or through ops that follow their inputs. */
 typedef struct demand {
     bool low, wide;
-    bool as_mask;
 } demand;
 
 /* The f32 form is the value's image. */
@@ -90,8 +89,7 @@ static bool is_constant_out_of_range(const mixer *state, const tw_value *value)
 static bool constants_fit(const mixer *state, const tw_node *node)
 {
     for (size_t i = 0; i < node->input_count; i++)
-        if (is_narrowable(node, i) && !is_among(node->op->precision.mask_inputs, i) &&
-            is_constant_out_of_range(state, node->inputs[i]))
+        if (is_narrowable(node, i) && is_constant_out_of_range(state, node->inputs[i]))
             return false;
     return true;
 }
@@ -129,7 +127,6 @@ static void add_demand(demand *total, demand more)
 {
     total->low |= more.low;
     total->wide |= more.wide;
-    total->as_mask |= more.as_mask;
 }
 
 static demand demand_on_outputs(const mixer *state, const tw_node *node)
@@ -167,7 +164,6 @@ static demand demand_on_input(const tw_node *node, size_t input, demand wanted)
     bool is_saved = producer && producer->site.segment != node->site.segment;
     if (is_saved && (use == TW_WIDENS_LOADS || use == TW_FOLLOWS_INPUTS))
         wanted.wide = false;
-    wanted.as_mask |= is_among(node->op->precision.mask_inputs, input);
     return wanted;
 }
 
@@ -190,24 +186,11 @@ static void find_demand(mixer *state, const size_t *effects)
 
 /* ---- The two forms of a value ---- */
 
-/* Brings finite numbers within the limit. A mask of the lowest f32 would otherwise become one of
- * -infinity, which means something else for a row that is all masked. */
-static tw_value *saturate(tw_value *x, double limit)
-{
-    tw_value *is_finite = tw_less(tw_unary(TW_EW_ABS, x), tw_like(x, INFINITY));
-    tw_value *bounded = tw_maximum(tw_minimum(x, tw_like(x, limit)), tw_like(x, -limit));
-    return tw_select(is_finite, bounded, x);
-}
-
 static tw_value *low_form(mixer *state, const tw_value *value)
 {
     value_forms *forms = &state->forms[value->id];
-    if (!forms->low) {
-        tw_value *wide = tw_rewriter_image(&state->rewriter, value);
-        if (forms->wanted.as_mask)
-            wide = saturate(wide, state->largest);
-        forms->low = tw_cast(wide, state->low_type);
-    }
+    if (!forms->low)
+        forms->low = tw_cast(tw_rewriter_image(&state->rewriter, value), state->low_type);
     return forms->low;
 }
 

@@ -333,7 +333,8 @@ typedef struct tw_dropout_attributes {
 
 /* (q [B, H, Sq, D], k [B, G, Sk, D], v [B, G, Sk, E], key i64 [], optional mask [B, H, Sq, Sk]) ->
  * (y [B, H, Sq, E], log_sum [B, H, Sq, 2]). G divides H, and head h reads head h / (H / G) of k and
- * v. A mask that is broadcast arrives with zero strides.
+ * v. The mask, like dmask, has q's type or its accumulation type. If it is broadcast, it arrives
+ * with zero strides.
  *   scores = scale * q * transpose(k) + mask;  y = dropout(softmax(scores)) * v
  * The dropout is TW_OP_DROPOUT on [B, H, Sq, Sk]. log_sum holds a row's largest score m and
  * log(sum(exp(scores - m))), apart because a mask of the lowest float would swamp the second. A row

@@ -67,6 +67,14 @@ static bool expect_heads(const tw_node *node, size_t input, const char *role)
                      tw_shape_format(shape).text, role);
 }
 
+/* A wide mask keeps the digits of a position bias, which may be far larger than the scores. */
+static bool expect_mask(const tw_node *node, size_t input, const tw_value *q, const tw_value *k)
+{
+    tw_dtype wide = tw_dtype_accumulator(q->dtype);
+    tw_dtype dtype = node->inputs[input]->dtype == wide ? wide : q->dtype;
+    return tw_expect_tensor(node, input, "the mask", dtype, scores_shape(q, k));
+}
+
 /* The attention's own inputs start at first. */
 static bool expect_tensors(const tw_node *node, size_t first)
 {
@@ -90,8 +98,7 @@ static bool expect_tensors(const tw_node *node, size_t first)
            tw_expect_tensor(node, first + VALUES, "the values", q->dtype, value_shape) &&
            tw_expect_tensor(node, first + RANDOM_KEY, "the random key", TW_I64, TW_SCALAR_SHAPE) &&
            tw_expect_valid_shape(node->graph, scores_shape(q, k)) &&
-           (!has_mask(node, first) ||
-            tw_expect_tensor(node, first + MASK, "the mask", q->dtype, scores_shape(q, k)));
+           (!has_mask(node, first) || expect_mask(node, first + MASK, q, k));
 }
 
 static bool expect_operands(const tw_node *node, size_t first)
@@ -250,7 +257,7 @@ const tw_op tw_op_attention = {
     .infer = infer_attention,
     .gradient = attention_gradient,
     .decompose = decompose_attention,
-    .precision = {.use = TW_USES_LOW_TYPE, .mask_inputs = TW_INPUT_BIT(MASK)},
+    .precision = {.use = TW_USES_LOW_TYPE, .f32_inputs = TW_INPUT_BIT(MASK)},
     .describe = tw_describe_attention,
 };
 
@@ -271,8 +278,10 @@ static void infer_attention_gradient(tw_node *node)
         return;
     for (size_t i = QUERIES; i <= VALUES; i++)
         tw_node_add_output(node, q->dtype, operands[i]->shape);
-    if (attributes->mask_gradient)
-        tw_node_add_output(node, q->dtype, scores_shape(q, operands[KEYS]));
+    if (!attributes->mask_gradient)
+        return;
+    tw_dtype dtype = has_mask(node, FIRST_OPERAND) ? operands[MASK]->dtype : q->dtype;
+    tw_node_add_output(node, dtype, scores_shape(q, operands[KEYS]));
 }
 
 static tw_value *softmax_gradient(tw_value *y, tw_value *dy)
@@ -299,7 +308,7 @@ static void decompose_attention_gradient(const tw_node *node, tw_value *const *i
 
     tw_value *gradients[] = {dq, dk, dv, dscores};
     for (size_t i = 0; i < node->output_count && i < TW_COUNT_OF(gradients); i++)
-        outputs[i] = tw_cast(gradients[i], operands[QUERIES]->dtype);
+        outputs[i] = tw_cast(gradients[i], node->outputs[i]->dtype);
 }
 
 const tw_op tw_op_attention_gradient = {
@@ -309,8 +318,7 @@ const tw_op tw_op_attention_gradient = {
     .backward_only = true,
     .decompose = decompose_attention_gradient,
     .precision = {.use = TW_USES_LOW_TYPE,
-                  .f32_inputs = TW_INPUT_BIT(LOG_SUM),
-                  .mask_inputs = TW_INPUT_BIT(FIRST_OPERAND + MASK)},
+                  .f32_inputs = TW_INPUT_BIT(LOG_SUM) | TW_INPUT_BIT(FIRST_OPERAND + MASK)},
     .describe = tw_describe_attention,
 };
 

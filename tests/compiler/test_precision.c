@@ -247,6 +247,25 @@ START_TEST(attention_is_low_and_keeps_both_kinds_of_mask)
 }
 END_TEST
 
+/* Neither low type can tell these biases apart. */
+START_TEST(a_large_position_bias_keeps_its_digits)
+{
+    tw_attention_inputs inputs = {
+        .q = input(TW_SHAPE(1, 1, 3, 2)),
+        .k = input(TW_SHAPE(1, 1, 3, 2)),
+        .v = input(TW_SHAPE(1, 1, 3, 2)),
+        .mask = tw_test_input(source, TW_F32, TW_SHAPE(3), (double[]){8191, 8192, 8194}),
+    };
+    tw_value *y = tw_attention(&inputs, (tw_attention_attributes){.scale = 1});
+    tw_graph_add_result(y);
+    tw_graph_add_result(gradient_of(y, inputs.mask));
+    mix(LOW_TYPES[_i]);
+
+    ck_assert_uint_eq(count(TW_OP_ATTENTION, LOW_TYPES[_i]), 1);
+    assert_results_agree(LOW_TOLERANCE);
+}
+END_TEST
+
 START_TEST(a_scaled_seed_reaches_the_linear_loss_in_f32)
 {
     tw_value *weights = matrix();
@@ -309,6 +328,7 @@ Suite *tw_test_suite(void)
         large_constants_and_squares_do_not_overflow,
         a_row_masked_with_the_lowest_f32_stays_finite,
         attention_is_low_and_keeps_both_kinds_of_mask,
+        a_large_position_bias_keeps_its_digits,
         a_scaled_seed_reaches_the_linear_loss_in_f32,
         a_maximum_and_its_gradient_see_the_same_digits,
         a_provider_need_not_say_whether_it_is_fast,
