@@ -1,4 +1,4 @@
-/* The rewrites that exist for speed alone. Each can be turned off, to look for a fault in it. */
+/* The rewrites that exist for speed or memory alone. Each can be turned off, to look for a fault in it. */
 #ifndef TW_GRAPH_FUSION_H
 #define TW_GRAPH_FUSION_H
 
@@ -21,7 +21,8 @@ typedef enum tw_fusion {
     TW_FUSE_SCATTER_SUM = 1 << 10,
     TW_FUSE_EPILOGUE = 1 << 11,
     TW_FUSE_ELEMENTWISE = 1 << 12,
-    TW_FUSE_LAYOUT = 1 << 13,
+    TW_FUSE_GELU_REPEAT = 1 << 13,
+    TW_FUSE_LAYOUT = 1 << 14,
 } tw_fusion;
 
 /* A set of tw_fusion. */

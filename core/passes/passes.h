@@ -41,5 +41,7 @@ TW_MUST_USE tw_status tw_fuse_elementwise(const tw_graph *graph, const tw_device
 /* Has the backward segment build most activations again, rather than keep them from the forward
  * one. It repeats nodes as they are, so no result changes by a bit as long as no pass follows. */
 TW_MUST_USE tw_status tw_recompute_activations(const tw_graph *graph, tw_graph **out_graph);
+/* The same for the outputs of GELUs alone. */
+TW_MUST_USE tw_status tw_recompute_gelus(const tw_graph *graph, tw_graph **out_graph);
 
 #endif

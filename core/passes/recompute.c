@@ -1,8 +1,12 @@
 /* The forward segment is cut into stretches at places where few bytes are alive. What one stretch
  * hands to a later one is kept. The backward segment builds everything else again when it first
- * needs it, except in the last stretch, which it starts with. */
+ * needs it, except in the last stretch, which it starts with.
+ *
+ * Even without that, a GELU's output is not worth keeping: its input is kept for its gradient, and
+ * one quick pass gives it again. In a transformer it is a quarter of the activations. */
 #include "core/graph/rewrite.h"
 #include "core/passes/passes.h"
+#include "ops/descriptors.h"
 
 /* The elements of a forward kernel's or assembly's output, which its views share. */
 typedef struct storage {
@@ -22,6 +26,7 @@ typedef struct recomputer {
     tw_rewriter rewriter;
     tw_node *const *nodes;
     size_t forward_count;
+    bool drops_only_gelus;
 
     /* By value id. */
     storage *storages;
@@ -157,10 +162,20 @@ static void choose_stretches(recomputer *state)
 
 /* ---- Rebuilding ---- */
 
+static bool is_gelu_of_saved_input(const recomputer *state, const tw_value *owner)
+{
+    if (owner->producer->op != &tw_op_gelu || state->storages[owner->id].is_pinned)
+        return false;
+    const tw_value *input = state->owners[owner->producer->inputs[0]->id];
+    return input && state->storages[input->id].is_saved;
+}
+
 /* A view is made again even of what is kept, since it may stand for a copy. */
 static bool is_dropped(const recomputer *state, const tw_value *value)
 {
     const tw_value *owner = state->owners[value->id];
+    if (state->drops_only_gelus)
+        return owner && is_gelu_of_saved_input(state, owner);
     if (!owner || state->stretch_ends[value->producer->id] == state->forward_count)
         return false;
     return owner != value ||
@@ -219,9 +234,9 @@ static void allocate_tables(recomputer *state)
     state->stack = tw_rewriter_allocate(rewriter, place_count, sizeof(frame));
 }
 
-tw_status tw_recompute_activations(const tw_graph *graph, tw_graph **out_graph)
+static tw_status recompute(const tw_graph *graph, bool drops_only_gelus, tw_graph **out_graph)
 {
-    recomputer state = {.nodes = graph->nodes.items};
+    recomputer state = {.nodes = graph->nodes.items, .drops_only_gelus = drops_only_gelus};
     while (state.forward_count < graph->nodes.count &&
            state.nodes[state.forward_count]->site.segment == TW_FORWARD)
         state.forward_count++;
@@ -233,8 +248,10 @@ tw_status tw_recompute_activations(const tw_graph *graph, tw_graph **out_graph)
         return tw_rewriter_finish(&state.rewriter, out_graph);
 
     survey(&state, effect_counts);
-    measure(&state);
-    choose_stretches(&state);
+    if (!drops_only_gelus) {
+        measure(&state);
+        choose_stretches(&state);
+    }
     for (size_t id = 0; id < graph->nodes.count; id++) {
         const tw_node *node = state.nodes[id];
         if (node->site.segment == TW_BACKWARD)
@@ -243,4 +260,14 @@ tw_status tw_recompute_activations(const tw_graph *graph, tw_graph **out_graph)
             tw_rewriter_copy(&state.rewriter, node, node->site);
     }
     return tw_rewriter_finish(&state.rewriter, out_graph);
+}
+
+tw_status tw_recompute_activations(const tw_graph *graph, tw_graph **out_graph)
+{
+    return recompute(graph, false, out_graph);
+}
+
+tw_status tw_recompute_gelus(const tw_graph *graph, tw_graph **out_graph)
+{
+    return recompute(graph, true, out_graph);
 }

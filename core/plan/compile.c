@@ -80,7 +80,11 @@ static tw_status fuse(const tw_graph *graph, const pass_setting *setting, tw_gra
 
 static tw_status recompute(const tw_graph *graph, const pass_setting *setting, tw_graph **out_graph)
 {
-    return setting->options.recompute ? tw_recompute_activations(graph, out_graph) : NULL;
+    if (setting->options.recompute)
+        return tw_recompute_activations(graph, out_graph);
+    if (setting->options.disabled_fusions & TW_FUSE_GELU_REPEAT)
+        return NULL;
+    return tw_recompute_gelus(graph, out_graph);
 }
 
 static const pass passes[] = {

@@ -42,6 +42,15 @@ def test_a_transformer_with_other_options(flag):
     assert_same_bits_in_less_memory(*fixture_arguments("gpt2-script17"), flag)
 
 
+@pytest.mark.parametrize("flags", [[], ["--precision=bf16"]], ids=str)
+def test_gelus_are_repeated_unasked(flags):
+    shared, data = fixture_arguments("bert-script17")
+    keeping = "--disable-fusion=gelu-repeat"
+    assert outcome(shared, data, *flags) == outcome(shared, data, *flags, keeping)
+    roomy = [*shared, *flags, "--batch-size=64"]
+    assert arena_bytes(plan(roomy)) < arena_bytes(plan(roomy, keeping))
+
+
 @pytest.mark.parametrize("flags", FLAG_SETS, ids=str)
 def test_batch_norm_repeats_without_moving_its_statistics(flags):
     """This shallow network's arena is that of its first layer, so it does not shrink."""
