@@ -133,6 +133,9 @@ tw_status tw_options_snapshot(tw_context *context, const tw_options *options,
 tw_fusions tw_disabled_fusions(const tw_settings *settings)
 {
     tw_fusions disabled = settings->fusion ? 0 : TW_ALL_FUSIONS;
+    /* The norm of a factored gradient is good enough to report, but not to scale weights by. */
+    if (settings->max_grad_norm > 0)
+        disabled |= TW_FUSE_FACTORED_UPDATE;
     for (size_t i = 0; i < settings->disable_fusion.count; i++)
         disabled |= tw_fusion_find(settings->disable_fusion.items[i]);
     return disabled;

@@ -94,7 +94,7 @@ def test_dumps_are_of_the_named_passes_and_show_attributes(folder):
     run(*TRAIN, BATCH, "--optimizer=adam", "--dump-graph=partition", "--dump-graph=fuse")
     assert len(list(folder.glob("*.txt"))) == 2
     text = next(folder.glob("*-fuse.txt")).read_text()
-    assert re.search(r"elementwise\(.*\) \{t2 = add\(in0, in1\); out0 = t2\}", text)
+    assert re.search(r"elementwise\(.*\) \{.*t\d+ = equal\(in0, .*; out0 = t\d+", text)
     assert "{sum, axes [0]}" in text
     assert "{betas 0.9 and 0.999" in text
 

@@ -58,7 +58,8 @@ everything (int64[N, 5] tokens, int64[N] label) => (float loss)
     gated = Mul(hidden, gate)
     activated = Mul(gated, half)
 
-    mixed = MatMul(activated, mixing)
+    spread = MatMul(activated, spreading)
+    mixed = MatMul(spread, mixing)
     narrowed = MatMul(mixed, narrowing)
     tied = Transpose(table)
     logits = MatMul(narrowed, tied)
@@ -73,8 +74,9 @@ WEIGHT_SHAPES = {
     "shift": (5,),
     "running_mean": (5,),
     "running_variance": (5,),
-    "widening": (20, 190),
-    "bias": (190,),
+    "widening": (20, 30),
+    "bias": (30,),
+    "spreading": (30, 190),
     "mixing": (190, 180),  # large enough for a factored update
     "narrowing": (180, 6),
 }
@@ -99,10 +101,12 @@ PASSES = {
     "scatter-sum": ("duplicates", "scatter-sum"),
     "epilogue": ("duplicate-parts", "epilogue"),
     "elementwise": ("epilogue", "fuse"),
+    "gelu-repeat": ("fuse", "recompute"),
 }
 FUSIONS = {*PATTERNS, *PASSES, "cross-entropy", "layout"}
 # These fusions start from what another has built.
 DEPENDENTS = {
+    "gelu": {"gelu-repeat"},
     "cross-entropy": {"linear-cross-entropy", "loss-gradient"},
     "linear-cross-entropy": {"loss-gradient"},
 }
@@ -153,6 +157,10 @@ def test_all_are_on_unless_all_are_turned_off():
 def test_a_name_turns_off_its_own_fusion(name):
     lost = FUSIONS - fusions_at_work(f"--disable-fusion={name}")
     assert lost == {name} | DEPENDENTS.get(name, set())
+
+
+def test_clipping_gets_the_norm_of_the_gradient_itself():
+    assert FUSIONS - fusions_at_work("--max-grad-norm=1") == {"factored-update"}
 
 
 def test_a_wrong_name_is_refused_with_the_right_ones():

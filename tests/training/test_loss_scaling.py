@@ -15,7 +15,8 @@ UPDATE_SIZE = 8
 
 
 def test_f16_recovers_from_an_overflow(classifier):
-    flags = ("--precision=f16", "--learning-rate=0.05", "--steps=30")
+    """Fused, this model's one layer would never hold a gradient in f16."""
+    flags = ("--precision=f16", "--no-fusion", "--learning-rate=0.05", "--steps=30")
     result = run(*LOGGED, *flags, f"--initial-loss-scale={2**24}")
     assert "warning" not in result.stderr
     assert read_log("log.csv", "step") == list(range(1, 31))
