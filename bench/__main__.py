@@ -73,7 +73,7 @@ def save(options: argparse.Namespace, results: Results) -> None:
 
 def measure(options: argparse.Namespace, precision: str, results: Results) -> None:
     """Shows and saves each result as soon as it is known."""
-    gauge = Gauge(PROGRAMS, precision)
+    gauge = Gauge(PROGRAMS, precision, results.machine.cores)
     results.gflops_by_library[precision] = gauge.gflops_by_library
     show(report.describe_gauge(precision, gauge, results.machine))
 
@@ -81,7 +81,8 @@ def measure(options: argparse.Namespace, precision: str, results: Results) -> No
         print(f"{workload.name}: exporting, unless that has been done", file=sys.stderr)
         files = export(workload, CACHE)
         trainers = Trainers(workload, precision, files, BINARY, CACHE / "torch-compile")
-        results.comparisons.append(Contest(trainers, gauge, options.parts).run(options.rounds))
+        contest = Contest(trainers, gauge, results.machine, options.parts)
+        results.comparisons.append(contest.run(options.rounds))
         show(report.describe_comparison(results.comparisons[-1]))
         if workload.name == "bert" and "lengths" in options.parts:
             results.lengths.append(measure_lengths(workload, precision, PROGRAMS, CACHE))

@@ -2,15 +2,16 @@
 
 import sys
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
 from bench.files import export, read_through
 from bench.floor import Gauge, floor_seconds
+from bench.machine import Machine
 from bench.process import ProcessError, Run
 from bench.results import Comparison, LossCheck, Timing
-from bench.trainers import TorchSetup, Trainers, torch_setups
+from bench.trainers import TorchSetup, Trainers, other_thread_counts, torch_setups
 
 # A run has as many steps as would take this long at the floor, within the limits below.
 SECONDS_AT_FLOOR = 2.0
@@ -33,8 +34,10 @@ class Steps:
         return Steps(self.warm_up, max(1, self.timed // 2))
 
     def timing_of(self, run: Run) -> Timing:
+        """The first step's excess over the others is set-up: planning, compiling and copying."""
         step = median(run.step_seconds[self.warm_up :])
-        return Timing(step, run.first_step_start, run.first_step_end, run.peak_bytes)
+        first_step_start = run.first_step_end - min(step, run.step_seconds[0])
+        return Timing(step, first_step_start, run.first_step_end, run.peak_bytes)
 
 
 def choose_steps(floor: float) -> Steps:
@@ -45,10 +48,13 @@ def choose_steps(floor: float) -> Steps:
 class Contest:
     """Fills a Comparison with the parts that are asked for."""
 
-    def __init__(self, trainers: Trainers, gauge: Gauge, parts: Collection[str]) -> None:
+    def __init__(
+        self, trainers: Trainers, gauge: Gauge, machine: Machine, parts: Collection[str]
+    ) -> None:
         self.trainers = trainers
         self.files = trainers.files
         self.gauge = gauge
+        self.machine = machine
         self.parts = parts
         self.parameter_count = int(self.files.parameter_count.read_text())
         self.steps = choose_steps(
@@ -77,7 +83,7 @@ class Contest:
         self.result.loss_check = LossCheck(self.result.precision, ours.losses, torch.losses)
 
     def export_with_default(self) -> bool:
-        """Whether the default exporter gives a file that does the same work."""
+        """Whether the default exporter gives a file that is worth timing."""
         if self.trainers.workload.has_batch_norm:
             self.result.remarks.append("The default exporter cannot keep batch norm training.")
             return False
@@ -88,23 +94,36 @@ class Contest:
             print(error, file=sys.stderr)
             self.result.remarks.append("The default exporter failed on this workload.")
             return False
+        if self.trainers.workload.is_sequence:
+            self.result.remarks.append(
+                "The default exporter can lose some dropout, which leaves its file less to do."
+            )
         return True
 
+    def try_torch(self, setup: TorchSetup) -> None:
+        self.announce(f"trying {setup.name}")
+        try:
+            self.result.torch_trials[setup.name] = self.time_torch(setup, self.steps.halved)
+        except ProcessError as error:
+            if not setup.compiles:
+                raise
+            print(error, file=sys.stderr)
+            self.result.remarks.append(
+                f"**{setup.name} failed, so PyTorch may be short of its best.** If an earlier run "
+                f"was interrupted, remove {self.trainers.compiler_cache}."
+            )
+
+    def fastest_of(self, setups: list[TorchSetup]) -> TorchSetup:
+        """Tries those that have not been tried."""
+        for setup in setups:
+            if setup.name not in self.result.torch_trials:
+                self.try_torch(setup)
+        return next(setup for setup in setups if setup.name == self.result.best_torch_setup)
+
     def find_best_torch(self) -> TorchSetup:
-        setups = {setup.name: setup for setup in torch_setups("compile" in self.parts)}
-        for name, setup in setups.items():
-            self.announce(f"trying {name}")
-            try:
-                self.result.torch_trials[name] = self.time_torch(setup, self.steps.halved)
-            except ProcessError as error:
-                if not setup.compiles:
-                    raise
-                print(error, file=sys.stderr)
-                self.result.remarks.append(
-                    f"**{name} failed, so PyTorch may be short of its best.** If an earlier run "
-                    f"was interrupted, remove {self.trainers.compiler_cache}."
-                )
-        return setups[self.result.best_torch_setup]
+        best = self.fastest_of(torch_setups("compile" in self.parts))
+        counts = other_thread_counts(self.machine, self.result.torch_trials[best.name].step)
+        return self.fastest_of([best, *(replace(best, threads=count) for count in counts)])
 
     def play_round(self, best_torch: TorchSetup | None, has_default_export: bool) -> None:
         result = self.result

@@ -8,6 +8,9 @@ from bench.workloads import OPTIMIZER_BYTES, Workload
 
 # As MxKxN. No one shape is the fastest on every processor, and the best of them counts.
 PRODUCTS = ("1024x768x3072", "1024x3072x768", "2048x2048x2048")
+# Those are too small to keep many cores busy, and this one takes too long on few.
+HUGE_PRODUCT = "8192x4096x8192"
+MANY_CORES = 16
 SECONDS_PER_PRODUCT = 0.3
 
 
@@ -22,12 +25,16 @@ def floor_seconds(workload: Workload, parameter_count: int, rates: Rates) -> flo
     return workload.gflop / rates.gflops + gigabytes / rates.bandwidth
 
 
+def products_for(cores: int) -> tuple[str, ...]:
+    return (*PRODUCTS, HUGE_PRODUCT) if cores >= MANY_CORES else PRODUCTS
+
+
 class Gauge:
     """Tries each library once, and from then on measures with the fastest."""
 
-    def __init__(self, programs: Path, precision: str) -> None:
+    def __init__(self, programs: Path, precision: str, cores: int) -> None:
         self.programs = programs
-        arguments = [precision, SECONDS_PER_PRODUCT, *PRODUCTS]
+        arguments = [precision, SECONDS_PER_PRODUCT, *products_for(cores)]
         self.commands: dict[str, Command] = {
             "oneDNN": [programs / "matmul-rate", *arguments],
             "PyTorch": module_command("torch_matmul", *arguments),

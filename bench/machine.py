@@ -14,6 +14,7 @@ class Machine:
     processor: str
     cores: int  # that this process may use
     features: list[str]  # those that decide the speed of products
+    has_smt: bool  # whether several of those cores may be threads of one physical core
 
     @property
     def has_bf16(self) -> bool:
@@ -25,7 +26,8 @@ def parse_machine(cpuinfo: str, cores: int) -> Machine:
     fields = {name.strip(): value.strip() for name, _, value in lines}
     features = fields.get("flags", fields.get("Features", "")).split()
     processor = fields.get("model name", platform.machine())
-    return Machine(processor, cores, sorted(NAMED_FEATURES.intersection(features)))
+    has_smt = fields.get("siblings") != fields.get("cpu cores")
+    return Machine(processor, cores, sorted(NAMED_FEATURES.intersection(features)), has_smt)
 
 
 def this_machine() -> Machine:

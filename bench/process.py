@@ -33,10 +33,6 @@ class Run:
     first_step_end: float  # in seconds from the start of the process
     peak_bytes: int  # resident
 
-    @property
-    def first_step_start(self) -> float:
-        return self.first_step_end - self.step_seconds[0]
-
 
 def find_tcmalloc() -> str | None:
     return ctypes.util.find_library("tcmalloc_minimal") or ctypes.util.find_library("tcmalloc")

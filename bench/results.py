@@ -9,6 +9,10 @@ from bench.floor import Rates
 
 # Relative. With bf16 the two sides round at different places.
 LOSS_TOLERANCES = {"f32": 1e-3, "bf16": 2e-2}
+# An update can move the loss by less than that, so its change is compared too: to within a share
+# of that change, or of the loss where the change is lost in rounding.
+CHANGE_TOLERANCE = 0.25
+LOSS_NOISE = {"f32": 5e-5, "bf16": 1e-3}
 
 
 @dataclass(frozen=True)
@@ -50,8 +54,12 @@ class LossCheck:
     @property
     def agrees(self) -> bool:
         tolerance = LOSS_TOLERANCES[self.precision]
+        noise = LOSS_NOISE[self.precision] * abs(self.torch[0])
         return len(self.ours) == len(self.torch) and all(
             math.isclose(ours, torch, rel_tol=tolerance)
+            and math.isclose(
+                ours - self.ours[0], torch - self.torch[0], rel_tol=CHANGE_TOLERANCE, abs_tol=noise
+            )
             for ours, torch in zip(self.ours, self.torch, strict=True)
         )
 

@@ -77,10 +77,13 @@ def main() -> None:
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--precision", choices=PRECISIONS, required=True)
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--threads", type=int)
     parser.add_argument("--no-dropout", dest="dropout", action="store_false")
     parser.add_argument("--log-csv", type=Path, required=True)
     options = parser.parse_args()
 
+    if options.threads:
+        torch.set_num_threads(options.threads)
     steps = train(options)
     first = next(steps)
     with options.log_csv.open("w") as log:

@@ -4,19 +4,29 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.files import Files
+from bench.machine import Machine
 from bench.process import Run, find_tcmalloc, module_command, run_training
 from bench.workloads import LEARNING_RATES, WEIGHT_DECAYS, Workload, to_json
+
+# A step that is shorter than this may be faster on fewer threads.
+SHORT_STEP_SECONDS = 0.02
+FEW_THREADS = (1, 4, 16)
 
 
 @dataclass(frozen=True)
 class TorchSetup:
     compiles: bool = False
     allocator: str | None = None
+    threads: int | None = None  # by default, one for each physical core
 
     @property
     def name(self) -> str:
-        mode = "torch.compile" if self.compiles else "PyTorch eager"
-        return f"{mode}, tcmalloc" if self.allocator else mode
+        words = ["torch.compile" if self.compiles else "PyTorch eager"]
+        if self.allocator:
+            words.append("tcmalloc")
+        if self.threads:
+            words.append("1 thread" if self.threads == 1 else f"{self.threads} threads")
+        return ", ".join(words)
 
 
 def torch_setups(may_compile: bool) -> list[TorchSetup]:
@@ -24,6 +34,13 @@ def torch_setups(may_compile: bool) -> list[TorchSetup]:
     allocators = [None, tcmalloc] if tcmalloc else [None]
     modes = [False, True] if may_compile else [False]
     return [TorchSetup(compiles, allocator) for compiles in modes for allocator in allocators]
+
+
+def other_thread_counts(machine: Machine, step_seconds: float) -> list[int]:
+    """Those that may beat PyTorch's default, with which its step takes this long."""
+    is_short = step_seconds < SHORT_STEP_SECONDS
+    counts = [count for count in FEW_THREADS if is_short and count < machine.cores]
+    return [*counts, machine.cores] if machine.has_smt else counts
 
 
 @dataclass(frozen=True)
@@ -66,6 +83,8 @@ class Trainers:
         )
         if setup.compiles:
             command.append("--compile")
+        if setup.threads:
+            command.append(f"--threads={setup.threads}")
         environment = {"TORCHINDUCTOR_CACHE_DIR": str(self.compiler_cache)}
         if setup.allocator:
             environment["LD_PRELOAD"] = setup.allocator

@@ -3,17 +3,19 @@
 import math
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from harness import command_line
 
 from bench import files, report
-from bench.compare import MOST_TIMED_STEPS, Steps, choose_steps
-from bench.floor import Rates, floor_seconds
+from bench.compare import MOST_TIMED_STEPS, Contest, Steps, choose_steps
+from bench.floor import Rates, floor_seconds, products_for
 from bench.machine import parse_machine
 from bench.process import ProcessError, Run, run_training
 from bench.results import Comparison, Lengths, LossCheck, Timing
 from bench.targets import judge
+from bench.trainers import other_thread_counts
 from bench.workloads import BERT, MLP, WORKLOADS, from_json, tiny, to_json
 
 MIB = 2**20
@@ -48,6 +50,39 @@ def test_the_floor_adds_products_and_the_update(workload, parameters, seconds):
     assert floor == pytest.approx(seconds, rel=0.005)
 
 
+def test_many_cores_get_a_product_that_keeps_them_busy():
+    def largest(cores):
+        return max(math.prod(map(int, product.split("x"))) for product in products_for(cores))
+
+    assert largest(64) / 64 >= largest(2) / 2
+
+
+@pytest.mark.parametrize(
+    ("cpuinfo", "step", "counts"),
+    [
+        ("siblings\t: 8\ncpu cores\t: 8\n", 1, []),
+        ("siblings\t: 8\ncpu cores\t: 4\n", 1, [8]),
+        ("Features\t: asimd\n", 0.001, [1, 4]),
+    ],
+)
+def test_pytorch_tries_more_threads_with_smt_and_fewer_on_short_steps(cpuinfo, step, counts):
+    assert other_thread_counts(parse_machine(cpuinfo, cores=8), step) == counts
+
+
+@pytest.mark.parametrize("best_threads", [None, 1, 16])
+def test_the_peer_is_the_fastest_setup_on_its_best_thread_count(tmp_path, best_threads):
+    def train(setup, _data, steps):
+        step = (1 if setup.compiles else 3) + (setup.threads != best_threads)
+        return Run([step / 1000] * steps, losses=[], first_step_end=1, peak_bytes=1)
+
+    exported = files.Files(tmp_path)
+    exported.parameter_count.write_text("397510")
+    trainers = SimpleNamespace(workload=MLP, precision="f32", files=exported, torch=train)
+    gauge = SimpleNamespace(measure=lambda: Rates(400, 60))
+    best = Contest(trainers, gauge, parse_machine("", cores=64), ["compile"]).find_best_torch()
+    assert (best.compiles, best.threads) == (True, best_threads)
+
+
 def test_quick_workloads_take_more_steps():
     assert choose_steps(1e-6).timed == MOST_TIMED_STEPS
     assert choose_steps(0.1) == Steps(warm_up=3, timed=20)
@@ -56,7 +91,13 @@ def test_quick_workloads_take_more_steps():
 
 def test_warming_up_is_not_timed():
     run = Run([9, 8, 1, 3, 2], losses=[], first_step_end=10, peak_bytes=7)
-    assert Steps(warm_up=2, timed=3).timing_of(run) == Timing(2, 1, 10, 7)
+    assert Steps(warm_up=2, timed=3).timing_of(run) == Timing(2, 8, 10, 7)
+
+
+@pytest.mark.parametrize(("first_step", "start"), [(9, 8), (2, 8), (1, 9)])
+def test_setting_up_within_the_first_step_delays_its_start(first_step, start):
+    run = Run([first_step, 2], losses=[], first_step_end=10, peak_bytes=7)
+    assert Steps(warm_up=1, timed=1).timing_of(run).first_step_start == start
 
 
 def test_ratios_are_taken_within_rounds():
@@ -120,6 +161,12 @@ def test_every_loss_must_agree(ours, agrees):
     assert LossCheck("f32", ours, torch=[2, 1]).agrees == agrees
 
 
+@pytest.mark.parametrize(("precision", "change"), [("f32", 0.008), ("bf16", 0.1)])
+@pytest.mark.parametrize(("share", "agrees"), [(0.9, True), (0, False), (2, False)])
+def test_an_update_that_barely_moves_the_loss_is_checked_too(precision, change, share, agrees):
+    assert LossCheck(precision, [10, 10 - share * change], [10, 10 - change]).agrees == agrees
+
+
 @pytest.mark.parametrize(
     ("cpuinfo", "has_bf16"),
     [
@@ -151,7 +198,7 @@ def test_a_run_of_the_command_is_read_from_its_log(classifier, folder):
     command = command_line("train", folder / "model.onnx", "--loss=cross-entropy", "--steps=3")
     run = run_training([*command, f"--train-data={folder / 'data.npz'}"])
     assert len(run.losses) == len(run.step_seconds) == 3
-    assert run.first_step_start > 0
+    assert run.first_step_end > run.step_seconds[0]
     assert run.peak_bytes > MIB
 
 
