@@ -238,7 +238,7 @@ typedef struct tw_random_attributes {
 
 /* (a [M, K], b [K, N], optional addend [M, N]) -> (c [M, N]): activation(a * b + addend). The
  * addend and c each have the type of a and b, or else its accumulation type. A bias arrives as an
- * addend with a zero stride. c may replace an addend of its own type. */
+ * addend with a zero stride. c may replace an addend of its own type and strides. */
 #define TW_OP_FUSED_MATMUL "fused_matmul"
 
 typedef enum tw_matmul_activation {
