@@ -1,4 +1,4 @@
-/* The rewrites that exist for speed or memory alone. Each can be turned off, to look for a fault in it. */
+/* The rewrites that only save time or memory. Each can be turned off, to look for a fault in it. */
 #ifndef TW_GRAPH_FUSION_H
 #define TW_GRAPH_FUSION_H
 
