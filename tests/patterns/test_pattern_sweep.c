@@ -93,7 +93,14 @@ static tw_value *spell_other_patterns(tw_value *x, tw_value *labels)
     return tw_add(x, tw_gather(tw_log_softmax(logits, 2), labels, 2));
 }
 
-/* Enough layers that memory runs out at many different points of a match. */
+/* Enough that memory runs out at many different points of a match. Under AddressSanitizer an arena
+ * allocates each item apart, so one layer reaches every point. */
+#ifdef __SANITIZE_ADDRESS__
+#define LAYERS 1
+#else
+#define LAYERS 40
+#endif
+
 static tw_status recognize_layers(tw_context *context, void *user_data)
 {
     (void)user_data;
@@ -103,7 +110,7 @@ static tw_status recognize_layers(tw_context *context, void *user_data)
     tw_value *x = tw_graph_input(graph, "x", TW_F32, TW_SHAPE(2, 4, 3), NULL);
     tw_value *visible = tw_graph_input(graph, "visible", TW_BOOL, TW_SHAPE(2, 1, 4), NULL);
     tw_value *labels = tw_graph_input(graph, "labels", TW_I64, TW_SHAPE(2, 4, 1), NULL);
-    for (int layer = 0; layer < 40; layer++)
+    for (int layer = 0; layer < LAYERS; layer++)
         x = rms_normed(attend_to_itself(spell_other_patterns(x, labels), visible));
     tw_recognize_patterns(graph, 0, &x, 1);
     tw_status status = tw_graph_take_status(graph);
