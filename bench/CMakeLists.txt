@@ -33,10 +33,7 @@ if(TARGET tw_collectives_nccl)
     add_executable(train-by-id gpu/train_by_id.c gpu/id_file.c)
     target_link_libraries(train-by-id PRIVATE trainwright)
 
-    set(cases ${PROJECT_SOURCE_DIR}/tests/ranks)
-    add_executable(check-nccl
-        gpu/check_nccl.c gpu/id_file.c ${cases}/collective_cases.c ${cases}/elements.c)
-    target_include_directories(check-nccl PRIVATE ${PROJECT_SOURCE_DIR})
-    target_link_libraries(check-nccl PRIVATE tw_headers ${CMAKE_DL_LIBS} m)
+    add_executable(check-nccl gpu/check_nccl.c gpu/id_file.c)
+    target_link_libraries(check-nccl PRIVATE tw_test_collective_cases ${CMAKE_DL_LIBS})
     add_dependencies(check-nccl tw_provider_cuda tw_collectives_nccl)
 endif()

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "collectives/cases/collective_cases.h"
 #include "id_file.h"
-#include "tests/ranks/collective_cases.h"
 
 enum {
     ID_FILE = 1,

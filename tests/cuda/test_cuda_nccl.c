@@ -4,9 +4,9 @@
 #include <string.h>
 #include <time.h>
 
+#include "collectives/cases/collective_cases.h"
 #include "core/ranks/collectives_plugin.h"
 #include "tests/cuda/device_numbers.h"
-#include "tests/ranks/collective_cases.h"
 
 #define OK TW_GPU_OK
 

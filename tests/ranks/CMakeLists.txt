@@ -2,9 +2,6 @@
 
 find_package(Threads REQUIRED)
 
-add_library(tw_test_elements STATIC elements.c)
-target_link_libraries(tw_test_elements PUBLIC tw_headers m)
-
 add_library(tw_collectives_threads MODULE threads_plugin.c)
 target_link_libraries(tw_collectives_threads PRIVATE tw_test_elements Threads::Threads)
 set_target_properties(tw_collectives_threads PROPERTIES
@@ -16,9 +13,6 @@ target_link_libraries(tw_test_thread_ranks PUBLIC Threads::Threads)
 target_compile_definitions(tw_test_thread_ranks PRIVATE
     TW_TEST_THREADS_PLUGIN="$<TARGET_FILE:tw_collectives_threads>")
 add_dependencies(tw_test_thread_ranks tw_collectives_threads)
-
-add_library(tw_test_collective_cases STATIC collective_cases.c)
-target_link_libraries(tw_test_collective_cases PUBLIC tw_test_elements)
 
 if(TARGET tw_collectives_mpi)
     add_subdirectory(mpi)

@@ -1,8 +1,8 @@
 /* The plugin "threads" passes the conformance cases, and catches each rule that is broken. */
 #include <math.h>
 
+#include "collectives/cases/collective_cases.h"
 #include "core/ranks/collectives_plugin.h"
-#include "tests/ranks/collective_cases.h"
 #include "tests/ranks/thread_ranks.h"
 
 static const double PATIENT_SECONDS = 60, HASTY_SECONDS = 0.5;

@@ -16,7 +16,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "elements.h"
+#include "collectives/cases/elements.h"
 
 enum {
     POISON = 0xff, /* NaN in every float type */

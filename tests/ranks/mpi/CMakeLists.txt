@@ -15,7 +15,6 @@ set_target_properties(tw_test_small_pieces PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/tests>)
 
 add_executable(check_collectives check_collectives.c)
-target_include_directories(check_collectives PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(check_collectives PRIVATE tw_test_collective_cases ${CMAKE_DL_LIBS})
 add_dependencies(check_collectives tw_collectives_mpi tw_test_small_pieces)
 

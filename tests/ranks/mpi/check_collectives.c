@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/ranks/collective_cases.h"
+#include "collectives/cases/collective_cases.h"
 
 static const double PATIENT_SECONDS = 60, HASTY_SECONDS = 1;
 

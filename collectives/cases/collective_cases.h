@@ -1,7 +1,7 @@
 /* What any collectives plugin must do, checked through its table. Every rank calls these functions,
  * as a thread or as a process. They return false, and say why, on a rank that finds a fault. */
-#ifndef TW_TESTS_RANKS_COLLECTIVE_CASES_H
-#define TW_TESTS_RANKS_COLLECTIVE_CASES_H
+#ifndef TW_COLLECTIVES_CASES_COLLECTIVE_CASES_H
+#define TW_COLLECTIVES_CASES_COLLECTIVE_CASES_H
 
 #include <trainwright/collectives.h>
 

@@ -1,6 +1,6 @@
 /* Reading and writing the elements that have sums, in ways that share no code with any plugin. */
-#ifndef TW_TESTS_RANKS_ELEMENTS_H
-#define TW_TESTS_RANKS_ELEMENTS_H
+#ifndef TW_COLLECTIVES_CASES_ELEMENTS_H
+#define TW_COLLECTIVES_CASES_ELEMENTS_H
 
 #include <trainwright/types.h>
 
