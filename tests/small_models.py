@@ -9,13 +9,15 @@ from onnx.helper import make_node
 FEATURES, CLASSES = 4, 3
 
 
-def save_model(path, nodes, inputs, outputs, weights=None, dtype=np.float32):
-    """inputs and outputs map names to shapes; weights maps names to arrays."""
-    element_type = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+def save_model(path, nodes, inputs, outputs, weights=None, dtype=np.float32, types=None):
+    """inputs and outputs map names to shapes, weights to arrays, and types to other dtypes."""
+
+    def element_type(name):
+        return onnx.helper.np_dtype_to_tensor_dtype(np.dtype((types or {}).get(name, dtype)))
 
     def describe(shapes):
         return [
-            onnx.helper.make_tensor_value_info(name, element_type, shape)
+            onnx.helper.make_tensor_value_info(name, element_type(name), shape)
             for name, shape in shapes.items()
         ]
 

@@ -31,4 +31,5 @@ target_sources(tw_core PRIVATE
     record_folder.c
     safetensors.c
     shuffle.c
+    spool.c
     tokens.c)

@@ -32,7 +32,7 @@ typedef struct tw_array_encoding {
 } tw_array_encoding;
 
 /* Fills in the array's type, shape and elements, which stay in the mapped file if they already have
- * the right form. The caller frees elements.owned, even after a failure. */
+ * the right form. The caller releases the elements, even after a failure. */
 TW_MUST_USE tw_status tw_array_read(tw_array *array, tw_reader *reader,
                                     const tw_array_encoding *encoding);
 

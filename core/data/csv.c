@@ -1,4 +1,4 @@
-/* The file is read twice: to count the rows and find the classes, and to convert the cells. */
+/* The cells are converted in one pass. Text labels need another before it, to find the classes. */
 #include "core/data/csv.h"
 
 #include <float.h>
@@ -24,8 +24,9 @@ typedef struct reading {
     tw_csv_columns columns;
     tw_csv_numbers numbers;
     tw_csv_classes classes; /* empty unless the labels are text */
-    bool finds_classes;
+    tw_spool features, labels;
     int64_t example; /* that is being read; after a pass, the number of them */
+    bool ends_pass;  /* set by a handler that has seen enough */
 } reading;
 
 typedef tw_status (*row_handler)(reading *self, const tw_csv_rows *row);
@@ -64,7 +65,9 @@ static tw_status check_length(const reading *self, const tw_csv_rows *row)
 static tw_status visit_rows(reading *self, tw_csv_rows *rows, row_handler handle)
 {
     int64_t first_line = self->layout.first_line + self->layout.has_header;
-    for (self->example = 0;;) {
+    self->example = 0;
+    self->ends_pass = false;
+    while (!self->ends_pass) {
         TW_TRY(tw_csv_rows_next(rows));
         if (rows->count == 0)
             return NULL;
@@ -74,6 +77,7 @@ static tw_status visit_rows(reading *self, tw_csv_rows *rows, row_handler handle
         TW_TRY(handle(self, rows));
         self->example++;
     }
+    return NULL;
 }
 
 static tw_status make_pass(reading *self, row_handler handle)
@@ -91,9 +95,8 @@ static tw_status make_pass(reading *self, row_handler handle)
 static tw_status note_class(reading *self, const char *cell)
 {
     /* The first label decides whether they are numbers or text. */
-    if (tw_csv_is_number(cell) && self->classes.names.count == 0)
-        self->finds_classes = false;
-    if (!self->finds_classes || tw_csv_is_missing(cell))
+    self->ends_pass = tw_csv_is_number(cell) && self->classes.names.count == 0;
+    if (self->ends_pass || tw_csv_is_missing(cell))
         return NULL;
     if (tw_csv_is_number(cell))
         return tw_fail(TW_INVALID_DATA,
@@ -105,35 +108,35 @@ static tw_status note_class(reading *self, const char *cell)
 
 static tw_status survey_row(reading *self, const tw_csv_rows *row)
 {
-    if (!self->finds_classes)
-        return NULL;
     size_t column = self->columns.label;
     return at_cell(note_class(self, tw_csv_cell(row, column)), self, row, column);
 }
 
-static tw_status survey(reading *self)
+static tw_status find_classes(reading *self)
+{
+    TW_TRY(make_pass(self, survey_row));
+    if (self->classes.names.count == 0)
+        return NULL;
+    self->table->numbered_classes = true;
+    tw_csv_classes_sort(&self->classes);
+    return tw_csv_classes_report(&self->classes, self->request->path);
+}
+
+static tw_status number_classes(reading *self)
 {
     const tw_csv_request *request = self->request;
-    bool has_classes = request->label && request->label_is_class;
-    self->finds_classes = has_classes && !request->known.label;
-    if (has_classes)
-        self->classes.names = request->known.classes;
-
-    TW_TRY(make_pass(self, survey_row));
-    if (self->example == 0)
-        return tw_fail(TW_INVALID_DATA, "no rows follow the header on line %" PRId64,
-                       self->layout.first_line);
-    if (self->finds_classes && self->classes.names.count > 0) {
-        self->table->numbered_classes = true;
-        tw_csv_classes_sort(&self->classes);
-        TW_TRY(tw_csv_classes_report(&self->classes, request->path));
-    }
+    if (!request->label || !request->label_is_class)
+        return NULL;
+    self->classes.names = request->known.classes;
+    if (!request->known.label && self->classes.names.count == 0)
+        TW_TRY(find_classes(self));
     return tw_csv_classes_number(&self->classes);
 }
 
 /* ---- Cells ---- */
 
-static tw_status store_number(tw_array *array, int64_t index, double number, const char *cell)
+static tw_status store_number(const tw_array *array, tw_spool *spool, double number,
+                              const char *cell)
 {
     if (array->dtype == TW_I64 && number != trunc(number))
         return tw_fail(TW_INVALID_DATA, "found %s, expected a whole number for '%s'", cell,
@@ -144,42 +147,41 @@ static tw_status store_number(tw_array *array, int64_t index, double number, con
     if (fabs(number) > largest)
         return tw_fail(TW_INVALID_DATA, "found %s, expected a magnitude of at most %g for '%s'",
                        cell, largest, array->name);
-    tw_store_real(array->dtype, (void *)array->elements.start, index, number);
-    return NULL;
+    union {
+        float single;
+        double real;
+        int64_t integer;
+    } element;
+    tw_store_real(array->dtype, &element, 0, number);
+    return tw_spool_write(spool, &element, tw_dtype_size(array->dtype));
 }
 
-static tw_status convert_cell(reading *self, const tw_csv_rows *row, size_t column, tw_array *array,
-                              int64_t index)
+static tw_status convert_cell(reading *self, const tw_csv_rows *row, size_t column)
 {
+    bool is_label = column == self->columns.label;
     const char *cell = tw_csv_cell(row, column);
     double number = 0;
     if (!tw_csv_is_number(cell) && tw_csv_is_missing(cell))
         return tw_fail(TW_INVALID_DATA,
                        "the value is missing (found '%s'); fill it in, or remove the row", cell);
-    if (column == self->columns.label && self->classes.names.count > 0)
+    if (is_label && self->classes.names.count > 0)
         TW_TRY(tw_csv_classes_find(&self->classes, cell, &number));
     else
         TW_TRY(tw_csv_number_read(&self->numbers, cell, row->line, &number));
-    return store_number(array, index, number, cell);
+    return is_label ? store_number(&self->table->label, &self->labels, number, cell)
+                    : store_number(&self->table->features, &self->features, number, cell);
 }
 
 static tw_status convert_row(reading *self, const tw_csv_rows *row)
 {
-    tw_csv_table *table = self->table;
-    if (self->example >= table->features.shape.dims[0])
-        return tw_fail(TW_INVALID_DATA, "the file changed while it was being read");
-
-    int64_t index = self->example * table->features.shape.dims[1];
     for (size_t i = 0; i < self->columns.features.count; i++) {
         size_t column = self->columns.features.items[i];
-        TW_TRY(
-            at_cell(convert_cell(self, row, column, &table->features, index++), self, row, column));
+        TW_TRY(at_cell(convert_cell(self, row, column), self, row, column));
     }
     if (!self->request->label)
         return NULL;
     size_t column = self->columns.label;
-    return at_cell(convert_cell(self, row, column, &table->label, self->example), self, row,
-                   column);
+    return at_cell(convert_cell(self, row, column), self, row, column);
 }
 
 /* The loader converts from these types to the narrower ones. */
@@ -190,26 +192,28 @@ static tw_dtype stored_dtype(tw_dtype wanted)
     return tw_dtype_is_float(wanted) ? TW_F32 : TW_I64;
 }
 
-static tw_status make_array(reading *self, const tw_tensor *target, tw_shape shape, tw_array *array)
+static tw_array array_for(const tw_tensor *target, const char *path)
 {
-    *array = (tw_array){.name = target->name,
-                        .path = self->request->path,
-                        .dtype = stored_dtype(target->dtype),
-                        .shape = shape};
-    if (tw_shape_is_valid(shape))
-        array->elements.start =
-            tw_arena_allocate(self->arena, tw_shape_bytes(shape, array->dtype), 1);
-    return array->elements.start ? NULL : tw_out_of_memory();
+    return (tw_array){.name = target->name, .path = path, .dtype = stored_dtype(target->dtype)};
 }
 
 static tw_status convert(reading *self)
 {
     const tw_csv_request *request = self->request;
-    tw_shape shape = TW_SHAPE(self->example, (int64_t)self->columns.features.count);
-    TW_TRY(make_array(self, request->features, shape, &self->table->features));
+    tw_csv_table *table = self->table;
+    table->features = array_for(request->features, request->path);
     if (request->label)
-        TW_TRY(make_array(self, request->label, TW_SHAPE(self->example), &self->table->label));
-    TW_TRY(make_pass(self, convert_row));
+        table->label = array_for(request->label, request->path);
+
+    self->features = self->labels = (tw_spool){.context = self->arena->context};
+    tw_status status = make_pass(self, convert_row);
+    status = tw_spool_finish(&self->features, status, &table->features.elements);
+    TW_TRY(tw_spool_finish(&self->labels, status, &table->label.elements));
+    if (self->example == 0)
+        return tw_fail(TW_INVALID_DATA, "no rows follow the header on line %" PRId64,
+                       self->layout.first_line);
+    table->features.shape = TW_SHAPE(self->example, (int64_t)self->columns.features.count);
+    table->label.shape = TW_SHAPE(self->example);
     return tw_csv_numbers_check(&self->numbers, self->layout.delimiter);
 }
 
@@ -235,7 +239,7 @@ static tw_status read_table(reading *self)
                "%s: the table starts on line %" PRId64 "; what stands above is left out",
                request->path, self->layout.first_line);
     TW_TRY(tw_csv_columns_choose(request, &self->layout, self->arena, &self->columns));
-    TW_TRY(survey(self));
+    TW_TRY(number_classes(self));
     TW_TRY(convert(self));
     return describe(self, &self->table->schema);
 }
@@ -249,5 +253,15 @@ tw_status tw_csv_read(const tw_csv_request *request, tw_arena *arena, tw_csv_tab
         return tw_out_of_memory();
     tw_status status = read_table(&self);
     freelocale(self.numbers.plain);
+    if (status)
+        tw_csv_table_release(arena->context, out_table);
     return tw_annotate(status, "%s", request->path);
+}
+
+void tw_csv_table_release(tw_context *context, tw_csv_table *table)
+{
+    if (!table)
+        return;
+    tw_bytes_release(context, &table->features.elements);
+    tw_bytes_release(context, &table->label.elements);
 }

@@ -28,8 +28,11 @@ typedef struct tw_csv_table {
 /* Text has no signature, so the extension decides. */
 bool tw_csv_has_extension(const char *path);
 
-/* The table lies in arena and borrows from the request. Errors name the file. */
+/* The table borrows from the request, and lies in arena except for its elements. Errors name the
+ * file. */
 TW_MUST_USE tw_status tw_csv_read(const tw_csv_request *request, tw_arena *arena,
                                   tw_csv_table *out_table);
+/* Gives back the elements. Accepts NULL. */
+void tw_csv_table_release(tw_context *context, tw_csv_table *table);
 
 #endif

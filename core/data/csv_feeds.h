@@ -6,7 +6,7 @@
 #include "core/data/loader.h"
 
 /* Reads the data set's CSV file for the feeds that have no array. Gives NULL if it has none. The
- * table lies in arena. */
+ * table lies in arena, and needs tw_csv_table_release. */
 TW_MUST_USE tw_status tw_csv_feeds_read(tw_arena *arena, const tw_dataset *dataset,
                                         const tw_loader_config *config, tw_csv_table **out_table);
 

@@ -129,7 +129,8 @@ void tw_data_file_close(tw_data_file *file)
         return;
     tw_context *context = file->arena.context;
     for (size_t i = 0; i < file->arrays.count; i++)
-        tw_free(context, file->arrays.items[i]->elements.owned);
+        tw_bytes_release(context, &file->arrays.items[i]->elements);
+    tw_bytes_release(context, &file->samples);
     for (size_t i = 0; i < file->members.count; i++)
         tw_mapping_close(&file->members.items[i]);
     tw_mapping_close(&file->mapping);

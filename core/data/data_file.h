@@ -13,6 +13,7 @@ typedef struct tw_data_file {
     const char *given_name; /* the NAME of NAME=FILE, or NULL */
     tw_mapping mapping;
     TW_VECTOR(tw_mapping) members; /* in its place, if the path is a folder of records */
+    tw_bytes samples;              /* where each sample lies in those */
     TW_VECTOR(tw_array *) arrays;
     tw_map arrays_by_name;
     tw_map metadata; /* text by its key, from the formats that have any */

@@ -210,6 +210,7 @@ void tw_loader_destroy(tw_loader *loader)
         tw_free(context, loader->columns[i].spare.memory);
         tw_arena_release(&loader->columns[i].scratch);
     }
+    tw_csv_table_release(context, loader->csv);
     tw_dataset_destroy(loader->dataset);
     tw_batch_destroy(loader->batch);
     tw_arena_release(&loader->arena);

@@ -45,7 +45,7 @@ static tw_status read_header(tw_reader *reader, tw_array_encoding *out_encoding)
     tw_bytes header;
     TW_TRY(tw_reader_take(reader, "header", length, &header));
     tw_status status = tw_npy_header_parse((const char *)header.start, length, out_encoding);
-    tw_free(reader->context, header.owned);
+    tw_bytes_release(reader->context, &header);
 
     /* Damage to compressed data can spell a type that the array never had. */
     if (tw_status_code(status) == TW_UNSUPPORTED)

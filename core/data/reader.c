@@ -4,8 +4,7 @@
 
 enum {
     LARGEST_PIECE_BYTES = 1 << 30, /* zlib counts in 32 bits */
-    SMALL_BUFFER_BYTES = 1 << 16,
-    GROWTH_FACTOR = 8
+    SPOOLED_PIECE_BYTES = 1 << 15
 };
 
 static tw_status cut_short(const char *part, size_t found, size_t expected)
@@ -51,38 +50,17 @@ tw_status tw_reader_read(tw_reader *reader, const char *part, void *buffer, size
     return count < size ? cut_short(part, count, size) : NULL;
 }
 
-/* A buffer is at most GROWTH_FACTOR times the bytes known to exist. Sizes are counted down from the
- * claim, so that the last copy is a small fraction of the whole. */
-static size_t next_capacity(const tw_reader *reader, size_t filled, size_t claimed)
+static tw_status decompress_into(tw_spool *spool, tw_reader *reader, const char *part, size_t size)
 {
-    size_t known = filled > reader->size ? filled : reader->size;
-    size_t capacity = claimed;
-    while (capacity > SMALL_BUFFER_BYTES && capacity / GROWTH_FACTOR > known)
-        capacity /= GROWTH_FACTOR;
-    return capacity;
-}
-
-/* The caller frees *buffer, even after a failure. */
-static tw_status decompress_growing(tw_reader *reader, const char *part, size_t size,
-                                    unsigned char **buffer)
-{
-    size_t filled = 0;
-    do {
-        size_t capacity = next_capacity(reader, filled, size);
-        unsigned char *grown = tw_allocate_uninitialized(reader->context, capacity);
-        if (!grown)
-            return tw_out_of_memory();
-        if (*buffer)
-            memcpy(grown, *buffer, filled);
-        tw_free(reader->context, *buffer);
-        *buffer = grown;
-
+    unsigned char piece[SPOOLED_PIECE_BYTES];
+    while (spool->size < size) {
+        size_t wanted = size - spool->size < sizeof piece ? size - spool->size : sizeof piece;
         size_t count;
-        TW_TRY(tw_reader_read_some(reader, grown + filled, capacity - filled, &count));
-        filled += count;
-        if (filled < capacity)
-            return cut_short(part, filled, size);
-    } while (filled < size);
+        TW_TRY(tw_reader_read_some(reader, piece, wanted, &count));
+        if (count < wanted)
+            return cut_short(part, spool->size + count, size);
+        TW_TRY(tw_spool_write(spool, piece, count));
+    }
     return NULL;
 }
 
@@ -96,13 +74,8 @@ tw_status tw_reader_take(tw_reader *reader, const char *part, size_t size, tw_by
         return NULL;
     }
 
-    unsigned char *buffer = NULL;
-    tw_status status = decompress_growing(reader, part, size, &buffer);
-    if (status)
-        tw_free(reader->context, buffer);
-    else
-        *out_bytes = (tw_bytes){buffer, buffer};
-    return status;
+    tw_spool spool = {.context = reader->context};
+    return tw_spool_finish(&spool, decompress_into(&spool, reader, part, size), out_bytes);
 }
 
 tw_status tw_reader_finish(tw_reader *reader)

@@ -3,7 +3,7 @@
 #ifndef TW_DATA_READER_H
 #define TW_DATA_READER_H
 
-#include "core/base/context.h"
+#include "core/data/spool.h"
 
 /* Gives from 1 to size bytes, or 0 at the end once the checksum has been verified. */
 typedef tw_status (*tw_decompress)(void *decompressor, void *buffer, uint32_t size,
@@ -18,20 +18,14 @@ typedef struct tw_reader {
     void *decompressor;
 } tw_reader;
 
-/* Bytes that lie in the mapped file, or else in memory that the holder frees with tw_free. */
-typedef struct tw_bytes {
-    const unsigned char *start;
-    unsigned char *owned; /* start or NULL */
-} tw_bytes;
-
 /* Copies size bytes, or fewer if the data ends first. */
 TW_MUST_USE tw_status tw_reader_read_some(tw_reader *reader, void *buffer, size_t size,
                                           size_t *out_count);
 /* Copies size bytes. part, such as "header", says in an error what is cut short. */
 TW_MUST_USE tw_status tw_reader_read(tw_reader *reader, const char *part, void *buffer,
                                      size_t size);
-/* The same for a size that the file itself claims. Mapped bytes are not copied, and a false claim
- * causes no allocation out of proportion to the real data. */
+/* The same for a size that the file itself claims. Mapped bytes are not copied, and others take
+ * room only as they arrive. The caller releases them. */
 TW_MUST_USE tw_status tw_reader_take(tw_reader *reader, const char *part, size_t size,
                                      tw_bytes *out_bytes);
 /* Fails if any bytes are left, or if the checksum of compressed data is wrong. */

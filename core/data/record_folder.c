@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "core/data/record.h"
@@ -11,19 +12,19 @@
 #define RECORD_SUFFIX ".pb"
 
 typedef TW_VECTOR(const char *) path_list;
-typedef TW_VECTOR(tw_record_part) sample_list;
 
 /* What the first sample has under one name, and every other must have too. */
 typedef struct feature {
     tw_tensor description;
     size_t sample_count; /* that have had it so far */
     tw_array *array;
-    const sample_list *samples;
+    const tw_record_part *samples;
 } feature;
 
 typedef struct folder_reader {
     tw_data_file *file;
-    sample_list *samples;
+    tw_spool samples; /* a tw_record_part for each */
+    size_t sample_count;
     TW_VECTOR(feature *) features;
     tw_map features_by_name;
     tw_arena scratch;
@@ -40,7 +41,7 @@ bool tw_record_folder_recognize(const char *path)
 static bool names_records(const char *name)
 {
     const char *suffix = strrchr(name, '.');
-    return name[0] != '.' && suffix && strcmp(suffix, RECORD_SUFFIX) == 0;
+    return name[0] != '.' && suffix && strcasecmp(suffix, RECORD_SUFFIX) == 0;
 }
 
 static tw_status collect_paths(tw_data_file *file, DIR *folder, path_list *paths)
@@ -87,7 +88,7 @@ static tw_status list_files(tw_data_file *file, path_list *paths)
 
 static tw_status add_feature(folder_reader *reader, const tw_tensor *tensor, feature **out_feature)
 {
-    if (reader->samples->count > 0)
+    if (reader->sample_count > 0)
         return tw_fail(TW_INVALID_DATA, "found '%s', which the folder's first sample lacks",
                        tensor->name);
     if (tensor->shape.rank == TW_MAX_RANK)
@@ -101,7 +102,6 @@ static tw_status add_feature(folder_reader *reader, const tw_tensor *tensor, fea
         !tw_map_put_name(&reader->features_by_name, arena, name, added))
         return tw_out_of_memory();
     added->description = (tw_tensor){.name = name, .dtype = tensor->dtype, .shape = tensor->shape};
-    added->samples = reader->samples;
     *out_feature = added;
     return tw_data_file_add_array(reader->file, name, &added->array);
 }
@@ -117,7 +117,7 @@ static tw_status read_feature(folder_reader *reader, tw_record_part *sample)
         TW_TRY(add_feature(reader, &tensor, &known));
 
     const tw_tensor *expected = &known->description;
-    if (known->sample_count++ > reader->samples->count)
+    if (known->sample_count++ > reader->sample_count)
         return tw_fail(TW_INVALID_DATA, "the sample has '%s' twice", tensor.name);
     if (tensor.dtype != expected->dtype || !tw_shape_equal(tensor.shape, expected->shape))
         return tw_fail(TW_INVALID_DATA, "'%s' is %s %s, expected %s %s as in the first sample",
@@ -138,10 +138,11 @@ static tw_status read_sample(folder_reader *reader, tw_record_part *rest_of_file
     tw_arena_release(&reader->scratch);
 
     for (size_t i = 0; i < reader->features.count; i++)
-        if (reader->features.items[i]->sample_count == reader->samples->count)
+        if (reader->features.items[i]->sample_count == reader->sample_count)
             return tw_fail(TW_INVALID_DATA, "it lacks '%s', which the folder's first sample has",
                            reader->features.items[i]->description.name);
-    return TW_APPEND(&reader->file->arena, reader->samples, sample) ? NULL : tw_out_of_memory();
+    reader->sample_count++;
+    return tw_spool_write(&reader->samples, &sample, sizeof sample);
 }
 
 static tw_status read_file(folder_reader *reader, const char *path)
@@ -167,16 +168,16 @@ static tw_status find_example(const tw_array *array, int64_t example, tw_arena *
                               const void **out_elements)
 {
     const feature *self = array->index;
-    return tw_record_find(self->samples->items[example], self->description.name, scratch,
-                          out_elements);
+    return tw_record_find(self->samples[example], self->description.name, scratch, out_elements);
 }
 
-static tw_status describe_array(const feature *self)
+static tw_status describe_array(feature *self, const tw_bytes *samples)
 {
+    self->samples = (const void *)samples->start;
     tw_shape example = self->description.shape;
     tw_array *array = self->array;
     array->dtype = self->description.dtype;
-    array->shape = (tw_shape){example.rank + 1, {(int64_t)self->samples->count}};
+    array->shape = (tw_shape){example.rank + 1, {(int64_t)self->sample_count}};
     memcpy(array->shape.dims + 1, example.dims, (size_t)example.rank * sizeof *example.dims);
     array->find_example = find_example;
     array->index = self;
@@ -186,14 +187,12 @@ static tw_status describe_array(const feature *self)
     return NULL;
 }
 
-static tw_status read_folder(folder_reader *reader)
+static tw_status read_files(folder_reader *reader)
 {
     path_list paths = {0};
     TW_TRY(list_files(reader->file, &paths));
     for (size_t i = 0; i < paths.count; i++)
         TW_TRY(read_file(reader, paths.items[i]));
-    for (size_t i = 0; i < reader->features.count; i++)
-        TW_TRY(describe_array(reader->features.items[i]));
     return NULL;
 }
 
@@ -206,10 +205,13 @@ tw_status tw_record_folder_read(tw_data_file *file)
                        file->path, file->given_name);
     folder_reader reader = {
         .file = file,
-        .samples = tw_arena_allocate(&file->arena, 1, sizeof(sample_list)),
+        .samples.context = file->arena.context,
         .scratch.context = file->arena.context,
     };
-    tw_status status = reader.samples ? read_folder(&reader) : tw_out_of_memory();
+    tw_status status = read_files(&reader);
     tw_arena_release(&reader.scratch);
-    return status;
+    TW_TRY(tw_spool_finish(&reader.samples, status, &file->samples));
+    for (size_t i = 0; i < reader.features.count; i++)
+        TW_TRY(describe_array(reader.features.items[i], &file->samples));
+    return NULL;
 }

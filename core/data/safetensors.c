@@ -151,7 +151,7 @@ static tw_status read_file(tw_data_file *file, tw_reader *reader)
     TW_TRY(tw_reader_take(reader, "header", length, &text));
     json_error_t error;
     json_t *header = json_loadb((const char *)text.start, length, JSON_REJECT_DUPLICATES, &error);
-    tw_free(reader->context, text.owned);
+    tw_bytes_release(reader->context, &text);
     if (!header && json_error_code(&error) == json_error_out_of_memory)
         return tw_out_of_memory();
     if (!header)

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <strings.h>
 
 #define EXTENSION ".bin"
 #define ARRAY_NAME "(tokens)"
@@ -15,7 +16,7 @@ enum {
 bool tw_is_token_path(const char *path)
 {
     const char *extension = strrchr(path, '.');
-    return extension && strcmp(extension, EXTENSION) == 0;
+    return extension && strcasecmp(extension, EXTENSION) == 0;
 }
 
 /* The tokens' type is a trainer's option, so the data set holds plain bytes. */

@@ -23,7 +23,7 @@ static tw_status add_array(cutter *self, tw_array array)
     tw_array *added;
     TW_TRY(tw_data_file_add_array(self->file, array.name, &added));
     *added = array;
-    added->elements.owned = NULL;
+    added->elements = (tw_bytes){.start = array.elements.start};
     return NULL;
 }
 
