@@ -4,6 +4,7 @@ project(trainwright VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "A training runtime for ONNX models")
 
 option(TW_BUILD_TESTS "Build the test suites (needs Check)" OFF)
+option(TW_FUZZ "Build the libFuzzer targets, and all else with sanitizers (needs Clang)" OFF)
 option(TW_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(TW_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -51,4 +52,7 @@ if(TW_BUILD_TESTS)
     endif()
     enable_testing()
     add_subdirectory(tests)
+endif()
+if(TW_BUILD_TESTS OR TW_FUZZ)
+    add_subdirectory(tests/fuzz)
 endif()

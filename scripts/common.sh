@@ -24,6 +24,8 @@ llvm=14
         check python3-venv clang g++ make dpkg-dev file libopenmpi-dev openmpi-bin
         'dataset-fashion-mnist?'
     )
+    # Some distributions have the sanitizers' libraries within Clang's own packages.
+    fuzz_packages=(python3-venv g++ clang llvm 'libclang-rt-dev?')
     lint_packages=(
         check python3-venv g++ shellcheck "clang-format-$llvm" "clang-tidy-$llvm" "libomp-$llvm-dev"
     )

@@ -8,7 +8,10 @@
 
 /* A large request gets a block of its own, so that the current one is not abandoned. Under
  * AddressSanitizer every request does, so that overruns are seen. */
-#ifdef __SANITIZE_ADDRESS__
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 #define LARGEST_SHARED_BYTES 0
 #else
 #define LARGEST_SHARED_BYTES (BLOCK_BYTES / 4)

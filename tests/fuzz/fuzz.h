@@ -1,0 +1,50 @@
+/* What a fuzz target is, and what the targets share. docs/fuzzing.md says how to run them. */
+#ifndef TW_TESTS_FUZZ_H
+#define TW_TESTS_FUZZ_H
+
+#include "core/base/arena.h"
+
+/* One execution. All of it is gone afterwards. */
+typedef struct tw_fuzz_input {
+    tw_context *context; /* refuses to hold more than 256 MiB */
+    tw_arena *arena;
+    const unsigned char *bytes;
+    size_t size;
+} tw_fuzz_input;
+
+/* Gives the status with which the input was accepted or refused. A finding ends the process. */
+typedef tw_status (*tw_fuzz_target)(const tw_fuzz_input *input);
+
+#define TW_FUZZ_TARGETS(X) X(npy)
+
+#define TW_FUZZ_DECLARE(name) tw_status tw_fuzz_##name(const tw_fuzz_input *input);
+TW_FUZZ_TARGETS(TW_FUZZ_DECLARE)
+
+/* NULL if there is none of this name. */
+tw_fuzz_target tw_fuzz_find_target(const char *name);
+
+/* Runs a target, and checks its status and that the context has all its memory back. */
+tw_code tw_fuzz_execute(tw_fuzz_target target, const unsigned char *bytes, size_t size);
+
+/* ---- For targets ---- */
+
+__attribute__((noreturn)) void tw_fuzz_report_finding(const char *format, ...) TW_PRINTF(1, 2);
+
+#define TW_FUZZ_CHECK(condition) \
+    ((condition) ? (void)0 : tw_fuzz_report_finding("%s:%d: %s", __FILE__, __LINE__, #condition))
+
+/* Consumes status. An error without a message is a finding, and so is TW_INTERNAL. */
+tw_code tw_fuzz_consume(tw_status status);
+/* Any error is a finding. */
+void tw_fuzz_expect_ok(tw_status status);
+
+/* The input up to its first zero byte. */
+char *tw_fuzz_text(const tw_fuzz_input *input);
+
+/* The path of name in a folder that lasts, with its files, as long as the process. */
+const char *tw_fuzz_path(const tw_fuzz_input *input, const char *name);
+/* Writes a file there, with the folders that name has, and returns its path. */
+const char *tw_fuzz_write_file(const tw_fuzz_input *input, const char *name, const void *bytes,
+                               size_t size);
+
+#endif
