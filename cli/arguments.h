@@ -8,7 +8,7 @@
 
 bool tw_arguments_ask_for_help(char *const *words);
 
-/* Sets the job's options and its model path, which borrows a word. Configuration files are read
+/* Sets the job's options and its operand, which borrows a word. Configuration files are read
  * first, wherever they are named, so that flags override them. */
 TW_MUST_USE tw_exit tw_arguments_parse(const tw_cli_command *command, char *const *words,
                                        tw_job *job);

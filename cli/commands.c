@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "help.h"
-
 const tw_cli_command tw_cli_commands[] = {
     {.name = "train",
      .summary = "Train a model",
@@ -53,6 +51,14 @@ const tw_cli_command tw_cli_commands[] = {
      .summary = "Print the reference of all options in Markdown",
      .synopsis = "",
      .execute = tw_cli_reference},
+    {.name = "manual",
+     .summary = "Print the man page in roff",
+     .synopsis = "",
+     .execute = tw_cli_manual},
+    {.name = "completion",
+     .summary = "Print the completion script for bash",
+     .synopsis = "",
+     .execute = tw_cli_completion},
     {0},
 };
 

@@ -40,5 +40,8 @@ tw_exit tw_cli_inspect(tw_job *job);
 tw_exit tw_cli_devices(tw_job *job);
 tw_exit tw_cli_check_provider(tw_job *job);
 tw_exit tw_cli_ops(tw_job *job);
+tw_exit tw_cli_reference(tw_job *job);
+tw_exit tw_cli_manual(tw_job *job);
+tw_exit tw_cli_completion(tw_job *job);
 
 #endif

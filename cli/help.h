@@ -1,4 +1,4 @@
-/* Help and the reference page, both made from the table of options. */
+/* What --help prints, made from the tables of commands and options. */
 #ifndef TW_CLI_HELP_H
 #define TW_CLI_HELP_H
 
@@ -6,8 +6,5 @@
 
 void tw_help_overview(FILE *stream);
 void tw_help_command(const tw_cli_command *command);
-
-/* The options command. */
-tw_exit tw_cli_reference(tw_job *job);
 
 #endif

@@ -17,9 +17,42 @@ install(DIRECTORY docs TYPE DOC COMPONENT runtime)
 install(DIRECTORY plugins/example DESTINATION ${CMAKE_INSTALL_DOCDIR}/plugins
     COMPONENT development PATTERN build EXCLUDE)
 
+set(generated ${PROJECT_BINARY_DIR}/package)
+
+# ---- The man page and the completion script, which the command prints ----
+
+set(TW_HOST_COMMAND "" CACHE FILEPATH
+    "In a cross build, a trainwright of the same version that runs on this machine")
+if(TW_HOST_COMMAND)
+    set(printer ${TW_HOST_COMMAND})
+elseif(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
+    set(printer ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:tw_command>)
+endif()
+
+# tw_install_printed(COMMAND FILE DESTINATION) installs what `trainwright COMMAND` prints.
+function(tw_install_printed command file destination)
+    set(output ${generated}/${file})
+    # A run that fails must not leave a file that looks up to date.
+    add_custom_command(
+        OUTPUT ${output}
+        COMMAND ${printer} ${command} > ${output}.part
+        COMMAND ${CMAKE_COMMAND} -E rename ${output}.part ${output}
+        DEPENDS tw_command trainwright ${TW_HOST_COMMAND}
+        VERBATIM)
+    add_custom_target(tw_${command} ALL DEPENDS ${output})
+    install(FILES ${output} DESTINATION ${destination} COMPONENT runtime)
+endfunction()
+
+if(printer)
+    tw_install_printed(manual trainwright.1 ${CMAKE_INSTALL_MANDIR}/man1)
+    tw_install_printed(completion trainwright ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+else()
+    message(NOTICE "The man page and the completion script are left out, because the command "
+                   "cannot run here; set CMAKE_CROSSCOMPILING_EMULATOR or TW_HOST_COMMAND")
+endif()
+
 # ---- The CMake package ----
 
-set(generated ${PROJECT_BINARY_DIR}/package)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/trainwright)
 configure_package_config_file(cmake/trainwright-config.cmake.in
     ${generated}/trainwright-config.cmake

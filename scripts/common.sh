@@ -21,7 +21,7 @@ llvm=14
         'libdnnl-dev?' 'libopenmpi-dev?' 'openmpi-bin?'
     )
     test_packages=(
-        check python3-venv clang g++ make dpkg-dev file libopenmpi-dev openmpi-bin
+        check python3-venv clang g++ make dpkg-dev file groff-base libopenmpi-dev openmpi-bin
         'dataset-fashion-mnist?'
     )
     # Some distributions have the sanitizers' libraries within Clang's own packages.

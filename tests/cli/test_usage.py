@@ -17,7 +17,8 @@ def test_version():
 
 def test_overview_lists_the_commands_and_is_an_error_unless_asked_for():
     overview = run("--help").stdout
-    assert re.findall(r"^  ([\w-]+) ", overview, re.MULTILINE) == [*COMMANDS, "options"]
+    listed = re.findall(r"^  ([\w-]+) ", overview, re.MULTILINE)
+    assert listed == [*COMMANDS, "options", "manual", "completion"]
     assert run(status=2).stderr == overview
 
 

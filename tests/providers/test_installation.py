@@ -194,6 +194,17 @@ def test_the_licence_and_the_manual_are_installed(tree):
         assert (tree.documents / path.relative_to(ROOT)).read_bytes() == path.read_bytes()
 
 
+def assert_has_the_man_page_and_completion(tree):
+    page = tree.prefix / "share/man/man1/trainwright.1"
+    script = tree.prefix / "share/bash-completion/completions/trainwright"
+    assert page.read_text(encoding="utf-8") == run_tool(tree.command, "manual")
+    assert script.read_text(encoding="utf-8") == run_tool(tree.command, "completion")
+
+
+def test_the_man_page_and_completion_are_installed(tree):
+    assert_has_the_man_page_and_completion(tree)
+
+
 @pytest.mark.parametrize(("request_text", "is_met"), [("0.1", True), ("99", False)])
 def test_the_cmake_package_checks_the_version_and_names_the_plugin_folder(
     tree, folder, request_text, is_met
@@ -222,7 +233,9 @@ def pack(generator, pattern):
 def test_the_archive_trains_wherever_it_is_unpacked(classifier, folder):
     archive = pack("TGZ", "trainwright-*.tar.gz")
     run_tool("tar", "--extract", "--file", archive)
-    assert_command_trains(Tree(folder / archive.name.removesuffix(".tar.gz")))
+    tree = Tree(folder / archive.name.removesuffix(".tar.gz"))
+    assert_command_trains(tree)
+    assert_has_the_man_page_and_completion(tree)
 
 
 @pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="needs Debian's dpkg-dev")
@@ -237,7 +250,9 @@ def test_the_debian_package_names_its_dependencies_and_trains(classifier, folder
     version = run_tool("dpkg-deb", "--field", package, "Version").strip()
     shlibs = f"libtrainwright {version.split('.')[0]} trainwright (>= {version})\n"
     assert Path("unpacked/DEBIAN/shlibs").read_text() == shlibs
-    assert_command_trains(Tree(folder / "unpacked/usr"))
+    tree = Tree(folder / "unpacked/usr")
+    assert_command_trains(tree)
+    assert_has_the_man_page_and_completion(tree)
 
 
 def test_without_its_plugin_the_default_device_is_a_clear_error(classifier, folder):
