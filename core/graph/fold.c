@@ -2,12 +2,17 @@
 
 #include <string.h>
 
+#include "core/graph/budget.h"
 #include "core/graph/view.h"
 
 /* Enough for shape arithmetic and small tables. Evaluators are slow and planning must be fast, so
  * larger constant work is left to the device. */
 enum {
-    MOST_FOLDED_ELEMENTS = 4096
+    MOST_FOLDED_ELEMENTS = 4096,
+    MOST_OPERATIONS_OF_A_FOLD = 1000000,
+    /* Once a graph's folds have taken this many, only trivial ones are still made. */
+    MOST_FOLDING_OPERATIONS = 10000000,
+    MOST_TRIVIAL_OPERATIONS = 100,
 };
 
 /* Known elements: where they start and how they lie. */
@@ -123,6 +128,37 @@ static void evaluate(const tw_node *node)
         evaluate_primitive(node, operands);
 }
 
+static double count_elements(tw_value *const *values, size_t count)
+{
+    double elements = 0;
+    for (size_t i = 0; i < count; i++)
+        elements += (double)tw_shape_count(values[i]->shape);
+    return elements;
+}
+
+/* The steps that evaluating a node takes. Fails the graph when memory runs out. */
+static double count_operations(const tw_node *node)
+{
+    double operations = count_elements(node->outputs, node->output_count);
+    bool views_dense_elements = node->op->level == TW_VIEW && node->inputs[0]->data;
+    if (views_dense_elements || operations == 0)
+        return operations;
+    operations += count_elements(node->inputs, node->input_count);
+    if (!node->op->inner_operations)
+        return operations;
+
+    tw_arena temporary = {.context = node->graph->arena.context};
+    tw_layout *layouts = tw_node_dense_layouts(node, &temporary);
+    if (layouts) {
+        tw_node_view view = tw_node_describe(node, layouts);
+        operations += node->op->inner_operations(&view);
+    } else {
+        tw_graph_fail_with(node->graph, tw_out_of_memory());
+    }
+    tw_arena_release(&temporary);
+    return operations;
+}
+
 static bool has_evaluator(const tw_node *node)
 {
     return node->op->level != TW_COMPOSITE && node->op->level != TW_COLLECTIVE;
@@ -153,9 +189,22 @@ static bool should_fold(const tw_node *node)
     return true;
 }
 
+/* Counts the node's work as done, if it is worth doing here. */
+static bool can_afford_fold(const tw_node *node)
+{
+    double *spent = &node->graph->budget.folding_operations;
+    double operations = count_operations(node);
+    if (operations <= MOST_TRIVIAL_OPERATIONS)
+        return true;
+    if (operations > MOST_OPERATIONS_OF_A_FOLD || *spent + operations > MOST_FOLDING_OPERATIONS)
+        return false;
+    *spent += operations;
+    return true;
+}
+
 bool tw_fold_node(tw_node *node)
 {
-    if (!should_fold(node))
+    if (!should_fold(node) || !can_afford_fold(node))
         return false;
     evaluate(node);
     for (size_t i = 0; i < node->output_count; i++) {
@@ -185,11 +234,24 @@ static bool is_resolved(tw_value *value, const char *role)
     return false;
 }
 
+static void evaluate_within_limits(const tw_node *node, const char *role)
+{
+    for (size_t i = 0; i < node->output_count; i++)
+        if (!tw_budget_allow_tensor(node->graph, node->outputs[i]->shape, role))
+            return;
+    if (tw_budget_take_operations(node->graph, count_operations(node), role))
+        evaluate(node);
+}
+
 const void *tw_value_resolve(tw_value *value, const char *role)
 {
     tw_graph *graph = value->graph;
+    if (is_resolved(value, role))
+        return tw_graph_failed(graph) ? NULL : value->data;
+
+    tw_arena temporary = {.context = graph->arena.context};
     TW_VECTOR(tw_value *) pending = {0};
-    bool has_memory = TW_APPEND(&graph->arena, &pending, value);
+    bool has_memory = TW_APPEND(&temporary, &pending, value);
 
     while (has_memory && pending.count > 0 && !tw_graph_failed(graph)) {
         size_t depth = pending.count;
@@ -198,13 +260,16 @@ const void *tw_value_resolve(tw_value *value, const char *role)
             pending.count--;
             continue;
         }
+        /* The search counts too, since one that ends in a refusal can be repeated. */
         const tw_node *node = next->producer;
+        tw_budget_take_operations(graph, (double)node->input_count, role);
         for (size_t i = 0; i < node->input_count && has_memory; i++)
             if (!is_resolved(node->inputs[i], role))
-                has_memory = TW_APPEND(&graph->arena, &pending, node->inputs[i]);
-        if (has_memory && pending.count == depth)
-            evaluate(node);
+                has_memory = TW_APPEND(&temporary, &pending, node->inputs[i]);
+        if (has_memory && pending.count == depth && !tw_graph_failed(graph))
+            evaluate_within_limits(node, role);
     }
+    tw_arena_release(&temporary);
     if (!has_memory)
         tw_graph_fail_with(graph, tw_out_of_memory());
     return tw_graph_failed(graph) ? NULL : value->data;

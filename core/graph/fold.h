@@ -10,8 +10,9 @@ bool tw_fold_node(tw_node *node);
 
 /* The dense, perhaps unaligned elements of a value that decides a shape or an attribute. They last
  * as long as the graph. Inputs that the value depends on are marked as specialized. If it depends
- * on a variable (TW_UNSUPPORTED) or on an input without data (TW_NOT_FOUND), fails the graph and
- * returns NULL; the error calls the value by role, such as "the shape". */
+ * on a variable or on more than budget.h allows (TW_UNSUPPORTED), or on an input without data
+ * (TW_NOT_FOUND), fails the graph and returns NULL; the error calls the value by role, such as
+ * "the shape". */
 const void *tw_value_resolve(tw_value *value, const char *role);
 
 /* The value whose elements this one shows through any views, or itself if it is no view. */

@@ -1,5 +1,8 @@
 #include "core/graph/graph.h"
 
+#include <string.h>
+
+#include "core/graph/budget.h"
 #include "core/graph/fold.h"
 
 tw_status tw_graph_create(tw_arena *names, tw_graph **out_graph)
@@ -70,9 +73,18 @@ static bool allocated(tw_graph *graph, bool succeeded)
 
 void *tw_graph_allocate(tw_graph *graph, size_t count, size_t item_size)
 {
+    if (!tw_budget_take_bytes(graph, count, item_size))
+        return NULL;
     void *memory = tw_arena_allocate(&graph->arena, count, item_size);
     allocated(graph, memory != NULL);
     return memory;
+}
+
+/* As tw_graph_allocate. */
+static void *copy_bytes(tw_graph *graph, const void *source, size_t bytes)
+{
+    void *copy = tw_graph_allocate(graph, bytes, 1);
+    return copy && bytes > 0 ? memcpy(copy, source, bytes) : copy;
 }
 
 const char *tw_graph_format(tw_graph *graph, const char *format, ...)
@@ -81,7 +93,8 @@ const char *tw_graph_format(tw_graph *graph, const char *format, ...)
     va_start(arguments, format);
     const char *text = tw_arena_format_list(graph->names, format, arguments);
     va_end(arguments);
-    return allocated(graph, text != NULL) ? text : "";
+    return allocated(graph, text != NULL) && tw_budget_take_bytes(graph, strlen(text), 1) ? text
+                                                                                          : "";
 }
 
 /* NULL on failure. */
@@ -144,8 +157,8 @@ tw_value *tw_graph_constant(tw_graph *graph, tw_dtype dtype, tw_shape shape, con
     tw_value *value = tw_graph_borrow_constant(graph, dtype, shape, data);
     if (tw_graph_failed(graph))
         return value;
-    value->data = tw_arena_copy(&graph->arena, data, tw_shape_bytes(shape, dtype));
-    return allocated(graph, value->data != NULL) ? value : &graph->placeholder;
+    value->data = copy_bytes(graph, data, tw_shape_bytes(shape, dtype));
+    return value->data ? value : &graph->placeholder;
 }
 
 void tw_node_add_output(tw_node *node, tw_dtype dtype, tw_shape shape)
@@ -162,8 +175,8 @@ static bool collect_outputs(tw_node *node)
 {
     tw_graph *graph = node->graph;
     tw_value **newest = graph->values.items + (graph->values.count - node->output_count);
-    node->outputs = tw_arena_copy(&graph->arena, newest, node->output_count * sizeof(tw_value *));
-    return allocated(graph, node->outputs != NULL);
+    node->outputs = copy_bytes(graph, newest, node->output_count * sizeof(tw_value *));
+    return node->outputs != NULL;
 }
 
 tw_value *const *tw_graph_apply(tw_graph *graph, const tw_op *op, tw_value *const *inputs,
@@ -178,13 +191,13 @@ tw_value *const *tw_graph_apply(tw_graph *graph, const tw_op *op, tw_value *cons
         .graph = graph,
         .id = graph->nodes.count,
         .op = op,
-        .inputs = tw_arena_copy(&graph->arena, inputs, input_count * sizeof(tw_value *)),
+        .inputs = copy_bytes(graph, inputs, input_count * sizeof(tw_value *)),
         .input_count = input_count,
-        .attributes = tw_arena_copy(&graph->arena, attributes, attributes_size),
+        .attributes = copy_bytes(graph, attributes, attributes_size),
         .attributes_size = attributes_size,
         .site = graph->site,
     };
-    if (!allocated(graph, node->inputs && node->attributes))
+    if (!node->inputs || !node->attributes)
         return NULL;
 
     op->infer(node);

@@ -101,6 +101,14 @@ typedef struct tw_check {
     const char *origin, *subject, *expected; /* these outlive the graph */
 } tw_check;
 
+/* What building a graph has cost so far; see budget.h. */
+typedef struct tw_budget {
+    bool limits_bytes; /* while a model is lowered; later stages grow with what that made */
+    bool is_spent;     /* a limit on a total has been passed, so there is no use in going on */
+    size_t bytes;
+    double folding_operations, resolving_operations;
+} tw_budget;
+
 struct tw_graph {
     tw_arena arena; /* nodes, values and constants; builders may use it for their own arrays */
     /* Text that must outlive this graph and every graph rewritten from it. Borrowed. */
@@ -115,6 +123,7 @@ struct tw_graph {
     TW_VECTOR(tw_value *) kept; /* what is computed even if nothing reads it */
 
     tw_site site;
+    tw_budget budget;
     tw_status status;
     tw_value placeholder;
 };

@@ -85,6 +85,8 @@ typedef struct tw_op {
     /* Primitives. Evaluators accumulate in double, favour clarity, and allow may_overwrite. */
     void (*evaluate)(const tw_evaluation *evaluation);
     size_t (*scratch_bytes)(const tw_node_view *node); /* NULL means none */
+    /* The evaluator's steps beyond one for each element of each operand. NULL means none. */
+    double (*inner_operations)(const tw_node_view *node);
 
     /* Composites. Builds the node's outputs from simpler ops, in the accumulation type. inputs
      * stand for the node's own and may belong to another graph, which is the one to build in. */

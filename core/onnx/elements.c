@@ -21,8 +21,9 @@ static tw_dtype supported_dtype(int32_t number)
 static tw_status check_rank(size_t rank)
 {
     if (rank > TW_MAX_RANK)
-        return tw_fail(TW_UNSUPPORTED, "it has %zu axes, and at most %d are supported", rank,
-                       TW_MAX_RANK);
+        return tw_fail(TW_UNSUPPORTED,
+                       "it has %zu axes, and at most %d are supported; merge some before exporting",
+                       rank, TW_MAX_RANK);
     return NULL;
 }
 
@@ -94,11 +95,17 @@ static tw_status decode_bytes(ProtobufCBinaryData bytes, tw_tensor *tensor)
         return tw_fail(TW_INVALID_MODEL, "it has %zu bytes of data, expected %zu for %s %s",
                        bytes.len, size, tw_dtype_name(tensor->dtype),
                        tw_shape_format(tensor->shape).text);
-    if (tensor->dtype == TW_BOOL)
-        for (size_t i = 0; i < size; i++)
-            if (bytes.data[i] > 1)
-                return out_of_range(i, bytes.data[i], TW_BOOL);
     tensor->data = bytes.data;
+    return NULL;
+}
+
+static tw_status check_bools(const tw_tensor *tensor)
+{
+    const unsigned char *elements = tensor->data;
+    size_t count = tensor->dtype == TW_BOOL ? (size_t)tw_shape_count(tensor->shape) : 0;
+    for (size_t i = 0; i < count; i++)
+        if (elements[i] > 1)
+            return out_of_range(i, elements[i], TW_BOOL);
     return NULL;
 }
 
@@ -127,8 +134,8 @@ static tw_status decode_elements(const tw_model *model, const Onnx__TensorProto 
     return NULL;
 }
 
-tw_status tw_decode_tensor(const tw_model *model, const Onnx__TensorProto *proto, tw_arena *arena,
-                           tw_tensor *out_tensor)
+static tw_status decode(const tw_model *model, const Onnx__TensorProto *proto, tw_arena *arena,
+                        tw_tensor *out_tensor)
 {
     *out_tensor = (tw_tensor){.name = proto->name, .dtype = supported_dtype(proto->data_type)};
     if (proto->data_type <= 0)
@@ -143,13 +150,29 @@ tw_status tw_decode_tensor(const tw_model *model, const Onnx__TensorProto *proto
     return decode_elements(model, proto, arena, out_tensor);
 }
 
+tw_status tw_decode_tensor(const tw_model *model, const Onnx__TensorProto *proto, tw_arena *arena,
+                           tw_tensor *out_tensor)
+{
+    TW_TRY(decode(model, proto, arena, out_tensor));
+    return check_bools(out_tensor);
+}
+
+size_t tw_decoding_bytes(const Onnx__TensorProto *proto)
+{
+    tw_dtype dtype = supported_dtype(proto->data_type);
+    number_list list = list_for(proto, dtype);
+    return list.dtype == dtype ? 0 : list.count * tw_dtype_size(dtype);
+}
+
 tw_status tw_model_read_tensor(const tw_model *model, const Onnx__TensorProto *proto,
                                tw_arena *arena, tw_tensor *out_tensor)
 {
     tw_dtype dtype;
     tw_status status = tw_onnx_dtype(proto->data_type, &dtype);
+    /* Loading has checked a model's elements, which each call of a function reads again. */
     if (!status)
-        status = tw_decode_tensor(model, proto, arena, out_tensor);
+        status = model ? decode(model, proto, arena, out_tensor)
+                       : tw_decode_tensor(NULL, proto, arena, out_tensor);
     return proto->name[0] != '\0' ? tw_annotate(status, "tensor '%s'", proto->name) : status;
 }
 

@@ -9,6 +9,9 @@
 TW_MUST_USE tw_status tw_decode_tensor(const tw_model *model, const Onnx__TensorProto *proto,
                                        tw_arena *arena, tw_tensor *out_tensor);
 
+/* At most what decoding the tensor takes of its arena. Most tensors are read where they lie. */
+size_t tw_decoding_bytes(const Onnx__TensorProto *proto);
+
 /* The description of an input or output. Errors do not name it. */
 TW_MUST_USE tw_status tw_decode_description(const Onnx__ValueInfoProto *proto,
                                             tw_tensor *out_description);

@@ -114,8 +114,10 @@ static tw_status scan(tw_wire_field root, const ProtobufCMessageDescriptor *desc
         if (declared->type != PROTOBUF_C_TYPE_MESSAGE)
             continue;
         if (depth == TW_DEEPEST_NESTING)
-            return tw_fail(TW_INVALID_MODEL, "its parts are nested more than %d deep",
-                           TW_DEEPEST_NESTING);
+            return tw_fail(TW_INVALID_MODEL,
+                           "its parts are nested more than %d deep at byte %zu, which is the "
+                           "limit; nest fewer subgraphs",
+                           TW_DEEPEST_NESTING, offset);
         levels[depth++] = (level){field, declared->descriptor, found.bytes, 0};
     }
     return NULL;

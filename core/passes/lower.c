@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "core/graph/budget.h"
 #include "core/passes/unsupported.h"
 #include "ops/onnx/subgraphs.h"
 
@@ -177,11 +178,12 @@ static tw_status collect(driver *self, const tw_statement *statement, tw_status 
         return status;
 
     progress *known = &self->statements[statement->id];
-    if (is_cut_off || known->refused) {
+    bool is_news = !is_cut_off && !known->refused;
+    known->refused = true;
+    if (!is_news) {
         tw_status_destroy(status);
         return NULL;
     }
-    known->refused = true;
     return tw_refusals_collect(self->refusals, statement, status);
 }
 
@@ -197,6 +199,8 @@ static tw_status lower_statement(driver *self, const tw_statement *statement)
 
     for (size_t i = 0; i < statement->outputs.count; i++)
         self->bindings[statement->outputs.items[i]].operand = (tw_operand){0};
+    if (known->refused)
+        return NULL;
     TW_TRY(tw_support_check_statement(&self->support, statement));
     self->graph->site.origin = known->origin;
     self->graph->site.source = 1 + statement->main_node;
@@ -206,10 +210,15 @@ static tw_status lower_statement(driver *self, const tw_statement *statement)
     return tw_graph_take_status(self->graph);
 }
 
-/* Carries on past unsupported nodes, in order to name them all. */
+static bool has_given_up(const driver *self)
+{
+    return self->graph->budget.is_spent || tw_refusals_are_full(self->refusals);
+}
+
+/* Carries on past unsupported nodes, in order to name them all, but not past a limit. */
 static tw_status lower_block(driver *self, const tw_outline_block *block)
 {
-    for (size_t i = 0; i < block->statements.count; i++) {
+    for (size_t i = 0; i < block->statements.count && !has_given_up(self); i++) {
         const tw_statement *statement = block->statements.items[i];
         if (is_needed(self, statement))
             TW_TRY(collect(self, statement, lower_statement(self, statement)));
@@ -234,15 +243,21 @@ static void bind_initializers(driver *self, const tw_outline_block *block)
     for (size_t i = 0; i < block->initializers.count && !tw_graph_failed(graph); i++) {
         tw_symbol symbol = block->initializers.items[i];
         binding *bound = &self->bindings[symbol];
-        if (!bound->needed || bound->operand.tensor || self->support.unusable[symbol])
-            continue;
-        tw_tensor tensor;
-        tw_status status = tw_model_read_tensor(self->request->model, block->proto->initializer[i],
-                                                &graph->arena, &tensor);
-        bound->operand.tensor =
-            status ? tw_graph_fail_with(graph, status)
-                   : tw_graph_borrow_constant(graph, tensor.dtype, tensor.shape, tensor.data);
+        if (bound->needed && !bound->operand.tensor && !self->support.unusable[symbol])
+            bound->operand.tensor =
+                tw_stored_constant(graph, self->request->model, block->proto->initializer[i]);
     }
+}
+
+/* The operands and attributes that lowering a block walks, whether or not it builds anything. */
+static size_t count_parts(const tw_outline_block *block)
+{
+    size_t count = block->inputs.count + block->initializers.count + block->outputs.count;
+    for (size_t i = 0; i < block->statements.count; i++) {
+        const tw_statement *statement = block->statements.items[i];
+        count += statement->inputs.count + statement->outputs.count + statement->node->n_attribute;
+    }
+    return count;
 }
 
 static void enter_subgraph(driver *self, const tw_outline_block *block, const tw_subgraph *subgraph)
@@ -254,9 +269,11 @@ static void enter_subgraph(driver *self, const tw_outline_block *block, const tw
     }
     self->unrolled_count += block->statements.count + 1;
     if (self->unrolled_count > MOST_UNROLLED_NODES)
-        tw_graph_fail(self->graph, TW_UNSUPPORTED,
-                      "the model's loops unroll to more than %d nodes, which is the limit",
-                      MOST_UNROLLED_NODES);
+        tw_budget_exceed(self->graph,
+                         "the model's loops unroll to more than %d nodes, which is the limit; use "
+                         "fewer iterations, or ops that take all steps at once",
+                         MOST_UNROLLED_NODES);
+    tw_budget_take_bytes(self->graph, count_parts(block), sizeof(tw_operand));
     for (size_t i = 0; i < block->inputs.count; i++)
         self->bindings[block->inputs.items[i]].operand = subgraph->arguments[i];
     bind_initializers(self, block);
@@ -295,6 +312,10 @@ static void lower_subgraph(tw_lowering *lowering, const tw_subgraph *subgraph)
     tw_graph_fail_with(graph, status);
     graph->site.origin = self->statements[owner->id].origin;
     self->current = owner;
+    if (has_given_up(self) && !tw_graph_failed(graph)) {
+        self->is_cut_off = true;
+        tw_graph_fail(graph, TW_UNSUPPORTED, "'%s' has passed a limit", block->attribute);
+    }
     read_results(self, block, subgraph->results);
 }
 
@@ -337,7 +358,7 @@ static tw_status report_refusals(driver *self)
     const tw_outline *outline = &self->support.outline;
     for (size_t i = 0; self->refusals->nodes.count > 0 && i < outline->statements.count; i++) {
         const tw_statement *statement = outline->statements.items[i];
-        if (is_needed(self, statement))
+        if (is_needed(self, statement) && !tw_refusals_are_full(self->refusals))
             TW_TRY(collect(self, statement, tw_support_check_statement(&self->support, statement)));
     }
     return tw_refusals_report(self->refusals);
@@ -394,7 +415,9 @@ tw_status tw_lower(const tw_lower_request *request, tw_graph *graph, tw_value **
     self.refusals = request->refusals ? request->refusals : &own_refusals;
 
     tw_site site = graph->site;
+    graph->budget.limits_bytes = true;
     tw_status status = lower_model(&self, out_outputs);
+    graph->budget.limits_bytes = false;
     graph->site = site;
     tw_arena_release(&self.arena);
     return status;

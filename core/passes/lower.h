@@ -15,10 +15,14 @@ typedef struct tw_unsupported_node {
 
 typedef TW_VECTOR(tw_unsupported_node) tw_unsupported_nodes;
 
+/* Functions can multiply one unsupported node into a million. */
+#define TW_MOST_REFUSAL_BYTES ((size_t)1 << 20)
+
 /* A list that is being collected. Start one as {.arena = arena}. It borrows from the model. */
 typedef struct tw_refusals {
     tw_arena *arena;
     tw_unsupported_nodes nodes;
+    size_t bytes; /* of their text; the search for more ends at TW_MOST_REFUSAL_BYTES */
 } tw_refusals;
 
 /* Returns the value that a named tensor is to have, given the one that its node made of inputs. */

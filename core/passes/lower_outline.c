@@ -36,18 +36,20 @@ typedef struct place {
     const tw_enclosure *enclosure;
     uint64_t random_stream; /* from which those of the nodes are derived */
     int depth;
+    size_t path_bytes; /* of the enclosing nodes' names, which each node's origin repeats */
 } place;
 
-typedef struct overload {
+typedef struct function_entry {
+    uint64_t key; /* a hash of the domain, name and overload */
     const Onnx__FunctionProto *function;
-    const struct overload *next;
-} overload;
+    const struct function_entry *next; /* with the same key */
+} function_entry;
 
 typedef struct builder {
     tw_outline *outline;
     tw_arena *arena;
-    tw_map overloads; /* from a name to all the functions that have it */
-    size_t inlined_count;
+    tw_map functions; /* from a key to its function_entry */
+    size_t inlined_count, inlined_bytes;
     size_t main_node; /* that is being added */
 } builder;
 
@@ -56,11 +58,35 @@ static tw_status annotate_with_node(tw_status status, const Onnx__NodeProto *nod
     return tw_annotate(status, "%s '%s'", node->op_type, tw_onnx_node_label(node));
 }
 
+static tw_status check_expansion(const builder *self)
+{
+    const char *remedy = "export a smaller model, or one whose functions call one another less";
+    if (self->inlined_count > TW_MOST_INLINED_NODES)
+        return tw_fail(
+            TW_UNSUPPORTED,
+            "functions and subgraphs expand to more than %d nodes, which is the limit; %s",
+            TW_MOST_INLINED_NODES, remedy);
+    if (self->inlined_bytes > TW_MOST_INLINED_BYTES)
+        return tw_fail(TW_UNSUPPORTED,
+                       "the nodes' names, operands and attributes expand to more than %zu MiB, "
+                       "which is the limit; %s",
+                       TW_MOST_INLINED_BYTES >> 20, remedy);
+    return NULL;
+}
+
 /* ---- Names ---- */
 
-static tw_symbol look_up(const scope *names, const char *name)
+/* Counts one use of a name against TW_MOST_INLINED_BYTES. */
+static void count_name(builder *self, const char *name)
+{
+    const size_t bookkeeping_bytes = 32;
+    self->inlined_bytes += bookkeeping_bytes + strlen(name);
+}
+
+static tw_symbol look_up(builder *self, const scope *names, const char *name)
 {
     for (; names; names = names->outer) {
+        count_name(self, name);
         const tw_symbol *found = tw_map_find_name(&names->symbols, name);
         if (found)
             return *found;
@@ -78,6 +104,7 @@ static tw_status reserve_symbols(builder *self, size_t capacity, tw_symbols *out
 /* Borrows symbol. */
 static tw_status give_name(builder *self, scope *names, const char *name, tw_symbol *symbol)
 {
+    count_name(self, name);
     if (name[0] == '\0' || tw_map_put_name(&names->symbols, self->arena, name, symbol))
         return NULL;
     return tw_out_of_memory();
@@ -91,9 +118,9 @@ static tw_status define(builder *self, scope *names, const char *name, tw_symbol
     return give_name(self, names, name, symbol);
 }
 
-static uint64_t derive_stream(uint64_t stream, const char *name)
+static uint64_t combine_with_name(uint64_t hash, const char *name)
 {
-    return tw_hash_combine(stream, tw_hash(name, strlen(name)));
+    return tw_hash_combine(hash, tw_hash(name, strlen(name)));
 }
 
 /* Output names are unique in their scope, unlike node names, and survive edits to other nodes. */
@@ -102,7 +129,7 @@ static uint64_t node_random_stream(const place *here, const Onnx__NodeProto *nod
     const char *name = "";
     for (size_t i = 0; i < node->n_output && name[0] == '\0'; i++)
         name = node->output[i];
-    return derive_stream(here->random_stream, name);
+    return combine_with_name(here->random_stream, name);
 }
 
 /* ---- Functions and their attributes ---- */
@@ -112,12 +139,21 @@ static bool is_same_domain(const char *a, const char *b)
     return tw_onnx_domain_is_default(a) ? tw_onnx_domain_is_default(b) : strcmp(a, b) == 0;
 }
 
-static const Onnx__FunctionProto *find_function(const builder *self, const char *domain,
-                                                const char *name, const char *overload_name)
+static uint64_t function_key(const char *domain, const char *name, const char *overload)
 {
-    for (const overload *next = tw_map_find_name(&self->overloads, name); next; next = next->next)
+    uint64_t key = tw_onnx_domain_is_default(domain) ? 0 : combine_with_name(0, domain);
+    return combine_with_name(combine_with_name(key, name), overload);
+}
+
+static const Onnx__FunctionProto *find_function(const builder *self, const char *domain,
+                                                const char *name, const char *overload)
+{
+    uint64_t key = function_key(domain, name, overload);
+    const function_entry *next = tw_map_find(&self->functions, &key, sizeof key);
+    for (; next; next = next->next)
         if (is_same_domain(next->function->domain, domain) &&
-            strcmp(next->function->overload, overload_name) == 0)
+            strcmp(next->function->name, name) == 0 &&
+            strcmp(next->function->overload, overload) == 0)
             return next->function;
     return NULL;
 }
@@ -127,9 +163,10 @@ static tw_status index_function(builder *self, const Onnx__FunctionProto *functi
     if (find_function(self, function->domain, function->name, function->overload))
         return tw_fail(TW_INVALID_MODEL, "the function '%s' of the domain '%s' is defined twice",
                        function->name, function->domain);
-    overload entry = {function, tw_map_find_name(&self->overloads, function->name)};
-    overload *added = tw_arena_copy(self->arena, &entry, sizeof entry);
-    if (!added || !tw_map_put_name(&self->overloads, self->arena, function->name, added))
+    uint64_t key = function_key(function->domain, function->name, function->overload);
+    function_entry entry = {key, function, tw_map_find(&self->functions, &key, sizeof key)};
+    function_entry *added = tw_arena_copy(self->arena, &entry, sizeof entry);
+    if (!added || !tw_map_put(&self->functions, self->arena, &added->key, sizeof key, added))
         return tw_out_of_memory();
     return NULL;
 }
@@ -140,10 +177,12 @@ static const scope *home_of(const bound_node *bound, size_t attribute)
 }
 
 /* The caller's attribute, or else the function's default, or else NULL. */
-static const Onnx__AttributeProto *find_argument(const call *active, const char *name,
-                                                 const scope **out_home)
+static const Onnx__AttributeProto *find_argument(builder *self, const call *active,
+                                                 const char *name, const scope **out_home)
 {
     const Onnx__NodeProto *caller = active->caller.node;
+    size_t candidates = caller->n_attribute + active->function->n_attribute_proto;
+    self->inlined_bytes += sizeof(Onnx__AttributeProto) + candidates * (strlen(name) + 1);
     for (size_t i = 0; i < caller->n_attribute; i++) {
         *out_home = home_of(&active->caller, i);
         if (strcmp(caller->attribute[i]->name, name) == 0)
@@ -170,8 +209,9 @@ static tw_status bind_attributes(builder *self, const Onnx__NodeProto *node, Onn
         Onnx__AttributeProto *attribute = node->attribute[i];
         const scope *home = bound->site;
         if (attribute->ref_attr_name[0] != '\0') {
+            TW_TRY(check_expansion(self));
             const Onnx__AttributeProto *argument =
-                find_argument(bound->site->call, attribute->ref_attr_name, &home);
+                find_argument(self, bound->site->call, attribute->ref_attr_name, &home);
             if (!argument)
                 continue;
             attribute = tw_arena_copy(self->arena, argument, sizeof *argument);
@@ -209,7 +249,7 @@ static tw_status bind_node(builder *self, const scope *site, const Onnx__NodePro
     if (!copy || !inputs)
         return tw_out_of_memory();
     for (size_t i = 0; i < node->n_input; i++)
-        inputs[i] = look_up(site, node->input[i]) == TW_LEFT_OUT ? "" : node->input[i];
+        inputs[i] = look_up(self, site, node->input[i]) == TW_LEFT_OUT ? "" : node->input[i];
     copy->input = inputs;
     out_bound->node = copy;
     return bind_attributes(self, node, copy, out_bound);
@@ -239,6 +279,13 @@ static int64_t opset_of(const builder *self, const scope *names)
 
 /* ---- Nodes and blocks ---- */
 
+/* Of the names by which a node is found and described. */
+static size_t description_bytes(const Onnx__NodeProto *node)
+{
+    return strlen(node->domain) + strlen(node->op_type) + strlen(node->overload) +
+           strlen(tw_onnx_node_label(node)) + strlen(" in . ''");
+}
+
 /* NOLINTBEGIN(misc-no-recursion): only over nesting, which TW_DEEPEST_SCOPE bounds. */
 
 static tw_status add_nodes(builder *self, const place *here, Onnx__NodeProto *const *nodes,
@@ -254,10 +301,12 @@ static tw_status enter(builder *self, const place *here, const Onnx__NodeProto *
                                    sizeof(tw_enclosure)),
         .random_stream = node_random_stream(here, node),
         .depth = here->depth + 1,
+        .path_bytes = here->path_bytes + description_bytes(node),
     };
     if (out_inner->depth > TW_DEEPEST_SCOPE)
         return tw_fail(TW_UNSUPPORTED,
-                       "functions and subgraphs are nested more than %d deep, which is the limit",
+                       "functions and subgraphs are nested more than %d deep, which is the limit; "
+                       "inline the functions with onnx.inliner",
                        TW_DEEPEST_SCOPE);
     return out_inner->enclosure ? NULL : tw_out_of_memory();
 }
@@ -282,12 +331,12 @@ static tw_status add_call(builder *self, const place *here, const Onnx__Function
     inner.names = &names;
 
     for (size_t i = 0; i < node->n_input; i++) {
-        inputs.items[i] = look_up(here->names, node->input[i]);
+        inputs.items[i] = look_up(self, here->names, node->input[i]);
         TW_TRY(give_name(self, &names, function->input[i], &inputs.items[i]));
     }
     TW_TRY(add_nodes(self, &inner, function->node, function->n_node));
     for (size_t i = 0; i < node->n_output; i++) {
-        outputs.items[i] = look_up(&names, function->output[i]);
+        outputs.items[i] = look_up(self, &names, function->output[i]);
         TW_TRY(give_name(self, here->names, node->output[i], &outputs.items[i]));
     }
     return NULL;
@@ -309,13 +358,16 @@ static tw_status add_block(builder *self, const place *here)
             TW_TRY(define(self, here->names, graph->input[i]->name, &block->inputs));
     TW_TRY(add_nodes(self, here, graph->node, graph->n_node));
     for (size_t i = 0; i < graph->n_output; i++)
-        block->outputs.items[block->outputs.count++] = look_up(here->names, graph->output[i]->name);
+        block->outputs.items[block->outputs.count++] =
+            look_up(self, here->names, graph->output[i]->name);
     return NULL;
 }
 
 static tw_status add_subgraph(builder *self, const place *here, tw_statement *owner,
                               const Onnx__AttributeProto *attribute, const scope *home)
 {
+    self->inlined_bytes += sizeof(tw_outline_block) + description_bytes(owner->node);
+    TW_TRY(check_expansion(self));
     tw_outline_block *block = tw_arena_allocate(self->arena, 1, sizeof *block);
     if (!block || !TW_APPEND(self->arena, &owner->subgraphs, block))
         return tw_out_of_memory();
@@ -327,7 +379,7 @@ static tw_status add_subgraph(builder *self, const place *here, tw_statement *ow
     TW_TRY(enter(self, here, owner->node, &inner));
     inner.names = &names;
     inner.block = block;
-    inner.random_stream = derive_stream(inner.random_stream, attribute->name);
+    inner.random_stream = combine_with_name(inner.random_stream, attribute->name);
     return add_block(self, &inner);
 }
 
@@ -350,7 +402,7 @@ static tw_status add_statement(builder *self, const place *here, const bound_nod
     TW_TRY(reserve_symbols(self, node->n_output, &added->outputs));
 
     for (size_t i = 0; i < node->n_input; i++)
-        added->inputs.items[added->inputs.count++] = look_up(here->names, node->input[i]);
+        added->inputs.items[added->inputs.count++] = look_up(self, here->names, node->input[i]);
     for (size_t i = 0; i < node->n_attribute; i++)
         if (node->attribute[i]->g)
             TW_TRY(add_subgraph(self, here, added, node->attribute[i], home_of(bound, i)));
@@ -367,10 +419,12 @@ static tw_status add_statement(builder *self, const place *here, const bound_nod
 /* A standard op goes before a function of the same name. */
 static tw_status add_node(builder *self, const place *here, const Onnx__NodeProto *node)
 {
-    if (here->depth > 0 && ++self->inlined_count > TW_MOST_INLINED_NODES)
-        return tw_fail(TW_UNSUPPORTED,
-                       "functions and subgraphs expand to more than %d nodes, which is the limit",
-                       TW_MOST_INLINED_NODES);
+    self->inlined_count += here->depth > 0;
+    self->inlined_bytes += here->path_bytes + description_bytes(node);
+    for (size_t i = 0; i < node->n_attribute; i++)
+        count_name(self, node->attribute[i]->name);
+    TW_TRY(check_expansion(self));
+
     bound_node bound;
     TW_TRY(bind_node(self, here->names, node, &bound));
 

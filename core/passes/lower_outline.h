@@ -9,6 +9,8 @@
 #define TW_DEEPEST_SCOPE 100
 /* Over all calls, since a small file can ask for exponentially many. */
 #define TW_MOST_INLINED_NODES 1000000
+/* Of those nodes' names, operands and attributes, since one node can have any number. */
+#define TW_MOST_INLINED_BYTES ((size_t)512 << 20)
 
 /* Stands for one definition of a name. A function's inputs and outputs are its caller's symbols. */
 typedef size_t tw_symbol;

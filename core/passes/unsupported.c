@@ -222,6 +222,7 @@ static tw_status add_refusal(tw_refusals *refusals, const tw_statement *statemen
                                  tw_text_get(&reason)};
     if (reason.failed || !entry.op || !TW_APPEND(refusals->arena, &refusals->nodes, entry))
         return tw_out_of_memory();
+    refusals->bytes += strlen(entry.name) + strlen(entry.op) + strlen(entry.reason);
     return NULL;
 }
 
@@ -247,7 +248,8 @@ tw_status tw_refusals_report(const tw_refusals *refusals)
     }
     if (lines.failed)
         return tw_out_of_memory();
-    return tw_fail(TW_UNSUPPORTED, "%zu %s not supported:%s", count,
+    return tw_fail(TW_UNSUPPORTED, "%s%zu %s not supported:%s",
+                   tw_refusals_are_full(refusals) ? "at least " : "", count,
                    count == 1 ? "node is" : "nodes are", tw_text_get(&lines));
 }
 
@@ -257,6 +259,8 @@ static tw_status find_refusals(const tw_model *model, tw_refusals *refusals)
     tw_support support;
     tw_status status = tw_support_survey(model, &scratch, &support);
     for (size_t i = 0; !status && i < support.outline.statements.count; i++) {
+        if (tw_refusals_are_full(refusals))
+            break;
         const tw_statement *statement = support.outline.statements.items[i];
         status = tw_refusals_collect(refusals, statement,
                                      tw_support_check_statement(&support, statement));

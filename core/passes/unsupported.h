@@ -23,6 +23,11 @@ TW_MUST_USE tw_status tw_support_check_symbol(const tw_support *support, tw_symb
 TW_MUST_USE tw_status tw_support_check_statement(const tw_support *support,
                                                  const tw_statement *statement);
 
+static inline bool tw_refusals_are_full(const tw_refusals *refusals)
+{
+    return refusals->bytes >= TW_MOST_REFUSAL_BYTES;
+}
+
 /* Takes a TW_UNSUPPORTED error into the list, and passes any other status on. */
 TW_MUST_USE tw_status tw_refusals_collect(tw_refusals *refusals, const tw_statement *statement,
                                           tw_status status);

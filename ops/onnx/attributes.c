@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "core/base/text.h"
+#include "core/graph/budget.h"
+#include "core/onnx/elements.h"
 #include "ops/onnx/lowering.h"
 
 #define TYPE(name) ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__##name
@@ -125,16 +127,22 @@ tw_texts tw_attribute_texts(tw_lowering *lowering, const char *name)
     return tw_lowering_failed(lowering) ? (tw_texts){0} : (tw_texts){items, attribute->n_strings};
 }
 
+tw_value *tw_stored_constant(tw_graph *graph, const tw_model *model, const Onnx__TensorProto *proto)
+{
+    if (!tw_budget_take_bytes(graph, tw_decoding_bytes(proto), 1))
+        return &graph->placeholder;
+    tw_tensor tensor;
+    tw_status status = tw_model_read_tensor(model, proto, &graph->arena, &tensor);
+    if (status)
+        return tw_graph_fail_with(graph, status);
+    return tw_graph_borrow_constant(graph, tensor.dtype, tensor.shape, tensor.data);
+}
+
 static tw_value *read_dense(tw_lowering *lowering, const Onnx__TensorProto *proto)
 {
     if (!proto)
         return tw_lowering_fail(lowering, "a tensor attribute holds no tensor");
-    tw_graph *graph = lowering->graph;
-    tw_tensor tensor;
-    tw_status status = tw_model_read_tensor(lowering->model, proto, &graph->arena, &tensor);
-    if (status)
-        return tw_graph_fail_with(graph, status);
-    return tw_graph_borrow_constant(graph, tensor.dtype, tensor.shape, tensor.data);
+    return tw_stored_constant(lowering->graph, lowering->model, proto);
 }
 
 /* The row-major position of a sparse tensor's entry, whose index is either that position or a row
@@ -170,6 +178,10 @@ static tw_value *read_sparse(tw_lowering *lowering, const Onnx__SparseTensorProt
                                 "the sparse indices have shape %s; expected %" PRId64
                                 " positions or rows of coordinates",
                                 tw_shape_format(indices->shape).text, count);
+
+    if (!tw_budget_allow_tensor(lowering->graph, shape, "the sparse value") ||
+        !tw_budget_take_operations(lowering->graph, (double)count, "the sparse value"))
+        return &lowering->graph->placeholder;
 
     size_t size = tw_dtype_size(values->dtype);
     char *dense = tw_graph_allocate(lowering->graph, (size_t)tw_shape_count(shape), size);

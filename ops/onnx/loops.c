@@ -213,7 +213,8 @@ static int64_t read_trip_count(tw_lowering *lowering)
     int64_t trip_count = tw_resolve_integer(lowering, TRIP_COUNT, "M", INT64_MAX);
     if (!has_condition && trip_count > TW_MOST_STEPS)
         tw_graph_fail(lowering->graph, TW_UNSUPPORTED,
-                      "the trip count is %" PRId64 "; at most %d iterations are unrolled",
+                      "the trip count is %" PRId64
+                      "; at most %d iterations are unrolled, so use fewer",
                       trip_count, TW_MOST_STEPS);
     return trip_count;
 }
@@ -236,7 +237,8 @@ static tw_value *lower_loop(tw_lowering *lowering)
     while (self.iteration < trip_count && (!has_condition || holds(lowering, condition))) {
         if (self.iteration == TW_MOST_STEPS)
             return tw_graph_fail(graph, TW_UNSUPPORTED,
-                                 "it has not ended after %d iterations, the most that are unrolled",
+                                 "it has not ended after %d iterations, the most that are "
+                                 "unrolled; give it a smaller trip count",
                                  TW_MOST_STEPS);
         if (!iterate(&self))
             return NULL;

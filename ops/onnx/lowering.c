@@ -172,7 +172,8 @@ bool tw_lowering_allow_rank(tw_lowering *lowering, size_t rank)
     if (rank <= TW_MAX_RANK)
         return true;
     tw_graph_fail(lowering->graph, TW_UNSUPPORTED,
-                  "the result has %zu axes; at most %d are supported", rank, TW_MAX_RANK);
+                  "the result has %zu axes; at most %d are supported, so merge some with Reshape",
+                  rank, TW_MAX_RANK);
     return false;
 }
 
@@ -194,8 +195,11 @@ const char *tw_lowering_format(tw_lowering *lowering, tw_integers list)
 {
     tw_text text = {.arena = &lowering->graph->arena};
     tw_text_append(&text, "[");
-    for (size_t i = 0; i < list.count; i++)
+    const size_t most_shown = (size_t)2 * TW_MAX_RANK;
+    for (size_t i = 0; i < list.count && i < most_shown; i++)
         tw_text_append(&text, "%s%" PRId64, i > 0 ? ", " : "", list.items[i]);
+    if (list.count > most_shown)
+        tw_text_append(&text, " and %zu more", list.count - most_shown);
     tw_text_append(&text, "]");
     if (text.failed)
         tw_graph_fail_with(lowering->graph, tw_out_of_memory());

@@ -130,6 +130,10 @@ void tw_lowering_set_operand(tw_lowering *lowering, size_t output, tw_operand op
  * share one gradient, instead of each having one of the tensor's size. */
 tw_value *tw_lowering_row(tw_lowering *lowering, tw_value *x, int axis, int64_t index);
 
+/* A constant that borrows one of the model's tensors. */
+tw_value *tw_stored_constant(tw_graph *graph, const tw_model *model,
+                             const Onnx__TensorProto *proto);
+
 /* Casts f16 and bf16 to f32, and integers to f64. */
 tw_value *tw_as_real(tw_value *x);
 

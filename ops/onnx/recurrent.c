@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "ops/onnx/sequences.h"
 #include "ops/onnx/tokens.h"
 
 typedef enum direction {
@@ -135,7 +136,7 @@ static bool read_layer(layer *node)
     read_attributes(node);
     read_sequences(node);
     read_weights_and_states(node);
-    return !tw_lowering_failed(lowering);
+    return tw_allow_steps(lowering->graph, (uint64_t)node->length);
 }
 
 /* ---- One direction ---- */

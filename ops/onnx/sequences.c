@@ -54,19 +54,20 @@ void tw_onnx_sequence_append(tw_onnx_sequence *sequence, tw_value *item)
     sequence->items[sequence->count++] = item;
 }
 
-static bool allow_parts(tw_graph *graph, uint64_t count)
+bool tw_allow_steps(tw_graph *graph, uint64_t count)
 {
     if (count > TW_MOST_STEPS)
         tw_graph_fail(graph, TW_UNSUPPORTED,
-                      "a tensor is cut into %" PRIu64 " parts; at most %d are supported", count,
-                      TW_MOST_STEPS);
+                      "a tensor is cut into %" PRIu64
+                      " steps or parts, and the limit is %d; use a shorter axis",
+                      count, TW_MOST_STEPS);
     return !tw_graph_failed(graph);
 }
 
 static tw_onnx_sequence split(tw_value *x, int axis, const int64_t *sizes, size_t count)
 {
     tw_onnx_sequence none = {.dtype = x->dtype};
-    if (!allow_parts(x->graph, count) || (count == 0 && x->shape.dims[axis] == 0))
+    if (!tw_allow_steps(x->graph, count) || (count == 0 && x->shape.dims[axis] == 0))
         return none;
     tw_value **parts = tw_graph_allocate(x->graph, count, sizeof *parts);
     if (!parts)
@@ -81,7 +82,7 @@ tw_onnx_sequence tw_onnx_sequence_cut(tw_value *x, int axis, int64_t size)
         return (tw_onnx_sequence){0};
     int64_t total = x->shape.dims[axis];
     int64_t count = total / size + (total % size != 0);
-    if (!allow_parts(x->graph, (uint64_t)count))
+    if (!tw_allow_steps(x->graph, (uint64_t)count))
         return (tw_onnx_sequence){0};
     int64_t *sizes = tw_graph_allocate(x->graph, (size_t)count, sizeof *sizes);
     for (int64_t i = 0; sizes && i < count; i++)

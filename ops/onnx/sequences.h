@@ -23,6 +23,8 @@ tw_onnx_sequence tw_lowering_sequence(tw_lowering *lowering, size_t index);
 /* Takes constant time on average. */
 void tw_onnx_sequence_append(tw_onnx_sequence *sequence, tw_value *item);
 
+/* Fails as unsupported, and returns false, if a tensor would be cut into too many parts. */
+bool tw_allow_steps(tw_graph *graph, uint64_t count);
 /* Cuts an axis into parts of this size, of which the last may be smaller. */
 tw_onnx_sequence tw_onnx_sequence_cut(tw_value *x, int axis, int64_t size);
 /* Joins the items along a new axis, which may count from the end. There is at least one. */

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "ops/onnx/registry.h"
+#include "ops/onnx/sequences.h"
 
 static tw_value *lower_identity(tw_lowering *lowering)
 {
@@ -195,6 +196,7 @@ static tw_value *lower_split(tw_lowering *lowering)
     if (sizes.count != lowering->output_count)
         return tw_lowering_fail(lowering, "'split' is %s; expected a size for each of %zu outputs",
                                 tw_lowering_format(lowering, sizes), lowering->output_count);
+    tw_allow_steps(lowering->graph, sizes.count);
     tw_split(x, axis, sizes.items, sizes.count, lowering->outputs);
     return lowering->outputs[0];
 }

@@ -184,6 +184,19 @@ static size_t conv_scratch_bytes(const tw_node_view *node)
     return bytes;
 }
 
+/* Each element of y meets one filter, and the scratch is filled even where there is no term. */
+static double conv_operations(const tw_node_view *node)
+{
+    const conv_role *roles = operand_roles(node->op);
+    const tw_layout *layouts[ROLE_COUNT] = {NULL};
+    for (size_t operand = 0; operand < ROLE_COUNT; operand++)
+        layouts[roles[operand]] = operand_layout(node, operand);
+    tw_shape weights = tw_layout_shape(layouts[ROLE_W]);
+    double filter = (double)tw_shape_count_between(weights, 1, weights.rank);
+    return (double)tw_layout_count(layouts[ROLE_Y]) * filter +
+           (double)tw_plane_size(layouts[ROLE_Y]);
+}
+
 static void evaluate_conv(const tw_evaluation *evaluation)
 {
     const tw_conv_attributes *attributes = evaluation->node->attributes;
@@ -220,6 +233,7 @@ const tw_op tw_op_conv = {
     .gradient = conv_gradient,
     .evaluate = evaluate_conv,
     .scratch_bytes = conv_scratch_bytes,
+    .inner_operations = conv_operations,
     .precision = {.use = TW_USES_LOW_TYPE},
     .describe = tw_describe_conv,
 };
@@ -231,6 +245,7 @@ const tw_op tw_op_conv_input_gradient = {
     .gradient = conv_gradient,
     .evaluate = evaluate_conv,
     .scratch_bytes = conv_scratch_bytes,
+    .inner_operations = conv_operations,
     .precision = {.use = TW_USES_LOW_TYPE},
     .describe = tw_describe_conv,
 };
@@ -242,6 +257,7 @@ const tw_op tw_op_conv_weight_gradient = {
     .gradient = conv_gradient,
     .evaluate = evaluate_conv,
     .scratch_bytes = conv_scratch_bytes,
+    .inner_operations = conv_operations,
     .precision = {.use = TW_USES_LOW_TYPE},
     .describe = tw_describe_conv,
 };

@@ -189,6 +189,12 @@ static size_t matmul_scratch_bytes(const tw_node_view *node)
     return (size_t)(b->dims[b->rank - 2] * panel_width(b->dims[b->rank - 1])) * sizeof(tw_scalar);
 }
 
+static double matmul_operations(const tw_node_view *node)
+{
+    const tw_layout *a = &node->inputs[0];
+    return (double)tw_layout_count(&node->outputs[0]) * (double)a->dims[a->rank - 1];
+}
+
 static void evaluate_matmul(const tw_evaluation *evaluation)
 {
     tw_strided output = tw_evaluation_output(evaluation, 0);
@@ -218,6 +224,7 @@ const tw_op tw_op_matmul = {
     .gradient = matmul_gradient,
     .evaluate = evaluate_matmul,
     .scratch_bytes = matmul_scratch_bytes,
+    .inner_operations = matmul_operations,
     .precision = {.use = TW_USES_LOW_TYPE, .needs_f32 = is_outer_product},
 };
 

@@ -145,6 +145,17 @@ static size_t pool_scratch_bytes(const tw_node_view *node)
            (size_t)pool.y_plane * sizeof *pool.links;
 }
 
+static double window_size(const tw_window *window)
+{
+    return (double)tw_shape_count(tw_window_shape(window, 1, 1, window->sizes));
+}
+
+static double pool_operations(const tw_node_view *node)
+{
+    dense_pool pool = measure_pool(node);
+    return (double)pool.planes * (double)pool.y_plane * window_size(&pool.attributes->window);
+}
+
 /* With every array zeroed. */
 static dense_pool place_pool(const tw_evaluation *evaluation)
 {
@@ -197,8 +208,7 @@ static void find_winners(const dense_pool *pool)
 
 static void divide_y_by_window_size(const dense_pool *pool)
 {
-    const tw_window *window = &pool->attributes->window;
-    double size = (double)tw_shape_count(tw_window_shape(window, 1, 1, window->sizes));
+    double size = window_size(&pool->attributes->window);
     for (int64_t i = 0; i < pool->planes * pool->y_plane; i++)
         pool->y[i] /= size;
 }
@@ -246,6 +256,7 @@ const tw_op tw_op_pool = {
     .gradient = pool_gradient,
     .evaluate = evaluate_pool,
     .scratch_bytes = pool_scratch_bytes,
+    .inner_operations = pool_operations,
     .precision = {.use = TW_FOLLOWS_INPUTS},
     .describe = tw_describe_pool,
 };
@@ -257,6 +268,7 @@ const tw_op tw_op_max_pool_gradient = {
     .backward_only = true,
     .evaluate = evaluate_max_pool_gradient,
     .scratch_bytes = pool_scratch_bytes,
+    .inner_operations = pool_operations,
     .precision = {.use = TW_FOLLOWS_INPUTS},
     .describe = tw_describe_pool,
 };
@@ -268,6 +280,7 @@ const tw_op tw_op_mean_pool_gradient = {
     .gradient = pool_gradient,
     .evaluate = evaluate_mean_pool_gradient,
     .scratch_bytes = pool_scratch_bytes,
+    .inner_operations = pool_operations,
     .precision = {.use = TW_FOLLOWS_INPUTS},
     .describe = tw_describe_pool,
 };

@@ -108,9 +108,9 @@ def test_only_tensors_enter_and_leave_a_model(graph, reason):
 def test_exponential_calls_are_refused():
     functions = "".join(
         f"{FUNCTION} F{level} () => () {{ = local.F{level - 1}()  = local.F{level - 1}() }}"
-        for level in range(1, 61)
+        for level in range(1, 25)
     )
-    graph = "model (float x) => (float y) { y = Neg(x)  = local.F60() }"
+    graph = "model (float x) => (float y) { y = Neg(x)  = local.F24() }"
     save(f"{graph} {FUNCTION} F0 () => () {{}} {functions}")
     assert_refused(["inspect", "model.onnx"], "expand to more than 1000000 nodes")
 
