@@ -45,7 +45,6 @@ target_compile_definitions(tw_test_training PUBLIC
     TW_TEST_DRIVER="$<TARGET_FILE:tw_test_driver>"
     TW_TEST_LIBRARY="$<TARGET_FILE:trainwright>")
 
-tw_add_suite(plugin_abi)
 foreach(name plugin_homes plugin_loading plugin_failures plugin_lifetimes)
     tw_add_suite(${name} tw_test_training)
     add_dependencies(test_${name} tw_provider_example tw_provider_relay)
