@@ -69,6 +69,15 @@ void tw_cuda_close_device(tw_device *device)
     free(device);
 }
 
+/* They take f16 from Volta on, and bf16 and TF32 from Ampere on. */
+bool tw_cuda_has_tensor_cores(const tw_device *device, tw_dtype dtype)
+{
+    if (dtype == TW_F16)
+        return device->architecture >= 70;
+    bool is_tf32 = dtype == TW_F32 && device->settings.allows_tf32;
+    return (is_tf32 || dtype == TW_BF16) && device->architecture >= 80;
+}
+
 /* ---- The context ---- */
 
 tw_code tw_cuda_enter(tw_device *device, tw_message *out_error)

@@ -8,6 +8,8 @@
 #include "messages.h"
 #include "settings.h"
 
+#define TW_CUDA_WARP 32 /* threads */
+
 struct tw_device {
     const tw_cuda_driver *driver;
     CUdevice gpu;
@@ -30,6 +32,9 @@ struct tw_device {
 tw_code tw_cuda_open_device(size_t index, const tw_device_config *config, tw_device **out_device,
                             tw_message *out_error);
 void tw_cuda_close_device(tw_device *device);
+
+/* Whether the tensor cores take the type as the settings stand. */
+bool tw_cuda_has_tensor_cores(const tw_device *device, tw_dtype dtype);
 
 /* ---- The context ----
  * Threads change between calls, and the application may have a context of its own. So each entry

@@ -1,21 +1,11 @@
 #include "kernel_table.h"
 
-/* blas/ */
 #include "blas/blas.h"
-
-/* dnn/ */
 #include "dnn/dnn.h"
-
-/* elementwise/ */
 #include "elementwise/elementwise.h"
-
-/* optimizers/ */
+#include "messages.h"
 #include "optimizers/optimizers.h"
-
-/* reductions/ */
 #include "reductions/reductions.h"
-
-/* rows/ */
 #include "rows/rows.h"
 
 const tw_kernel_def *const tw_cuda_kernels[] = {
@@ -30,6 +20,7 @@ const tw_kernel_def *const tw_cuda_kernels[] = {
 
     /* reductions/ */
     &tw_cuda_reduce_kernel,
+    &tw_cuda_wide_sum_kernel,
     &tw_cuda_scan_kernel,
     &tw_cuda_sort_kernel,
     &tw_cuda_gather_kernel,
@@ -56,7 +47,6 @@ const tw_kernel_def *const tw_cuda_kernels[] = {
     /* blas/ */
     &tw_cuda_matmul_kernel,
     &tw_cuda_fused_matmul_kernel,
-    &tw_cuda_wide_sum_kernel,
     &tw_cuda_attention_kernel,
     &tw_cuda_attention_gradient_kernel,
     &tw_cuda_linear_cross_entropy_kernel,
@@ -74,8 +64,6 @@ const tw_kernel_def *const tw_cuda_kernels[] = {
     &tw_cuda_batch_norm_gradient_kernel,
     &tw_cuda_batch_norm_relu_kernel,
     &tw_cuda_batch_norm_relu_gradient_kernel,
-
-    NULL,
 };
 
-const size_t tw_cuda_kernel_count = sizeof tw_cuda_kernels / sizeof tw_cuda_kernels[0] - 1;
+const size_t tw_cuda_kernel_count = TW_CUDA_COUNT_OF(tw_cuda_kernels);

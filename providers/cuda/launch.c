@@ -18,7 +18,6 @@ typedef struct prepared_launch {
     char *name;
     CUfunction function;
     unsigned grid[3], block[3];
-    unsigned shared_bytes;
 
     size_t place_count;
     void **pointers; /* filled anew in each launch; the driver copies them */
@@ -45,9 +44,9 @@ static tw_code run_launch(void *state, void *const *addresses, CUstream stream,
     memcpy(launch->pointers, addresses, launch->place_count * sizeof *addresses);
     const unsigned *grid = launch->grid;
     const unsigned *block = launch->block;
-    tw_code code = TW_CUDA_CALL(launch->driver, out_error, cuLaunchKernel, launch->function,
-                                grid[0], grid[1], grid[2], block[0], block[1], block[2],
-                                launch->shared_bytes, stream, launch->parameters, NULL);
+    tw_code code =
+        TW_CUDA_CALL(launch->driver, out_error, cuLaunchKernel, launch->function, grid[0], grid[1],
+                     grid[2], block[0], block[1], block[2], 0, stream, launch->parameters, NULL);
     if (code != TW_OK)
         tw_cuda_append(out_error, ", for %s on %u x %u x %u blocks", launch->name, grid[0], grid[1],
                        grid[2]);
@@ -84,7 +83,6 @@ static tw_code prepare_launch(tw_device *device, const tw_cuda_launch *launch,
 
     *prepared = (prepared_launch){.driver = device->driver,
                                   .name = strdup(launch->function),
-                                  .shared_bytes = launch->shared_bytes,
                                   .place_count = launch->place_count};
     for (int axis = 0; axis < 3; axis++) {
         prepared->grid[axis] = launch->grid[axis] > 0 ? launch->grid[axis] : 1;
@@ -128,5 +126,5 @@ const char *tw_cuda_preface_for(tw_dtype dtype)
         [TW_U16] = "typedef u16 T;",   [TW_U32] = "typedef u32 T;", [TW_U64] = "typedef u64 T;",
         [TW_BOOL] = "typedef bool T;",
     };
-    return (size_t)dtype < sizeof prefaces / sizeof prefaces[0] ? prefaces[dtype] : NULL;
+    return (size_t)dtype < TW_CUDA_COUNT_OF(prefaces) ? prefaces[dtype] : NULL;
 }

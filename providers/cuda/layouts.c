@@ -10,17 +10,18 @@ const char *tw_cuda_type_name(tw_dtype dtype)
         [TW_U8] = "u8",     [TW_U16] = "u16", [TW_U32] = "u32", [TW_U64] = "u64",
         [TW_BOOL] = "bool",
     };
-    return (size_t)dtype < sizeof names / sizeof names[0] ? names[dtype] : NULL;
-}
-
-bool tw_cuda_is_float(tw_dtype dtype)
-{
-    return dtype == TW_F32 || dtype == TW_F64 || dtype == TW_F16 || dtype == TW_BF16;
+    return (size_t)dtype < TW_CUDA_COUNT_OF(names) ? names[dtype] : NULL;
 }
 
 tw_dtype tw_cuda_wide_type(tw_dtype dtype)
 {
     return dtype == TW_F16 || dtype == TW_BF16 ? TW_F32 : dtype;
+}
+
+int tw_cuda_pack_size(tw_dtype dtype)
+{
+    int bytes = (int)tw_dtype_size(dtype);
+    return bytes > 0 ? TW_CUDA_PACK_BYTES / bytes : 1;
 }
 
 int64_t tw_cuda_extent(const tw_layout *layout, int first, int end)

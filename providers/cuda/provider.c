@@ -69,11 +69,9 @@ static void describe_device(size_t index, const tw_device_config *config,
         describe_cudnn(library_path, out_description);
 }
 
-/* Tensor cores take f16 from Volta on, and bf16 from Ampere on. */
 static bool has_fast_arithmetic(tw_device *device, tw_dtype dtype)
 {
-    return (dtype == TW_F16 && device->architecture >= 70) ||
-           (dtype == TW_BF16 && device->architecture >= 80);
+    return dtype != TW_F32 && tw_cuda_has_tensor_cores(device, dtype);
 }
 
 static tw_provider provider = {

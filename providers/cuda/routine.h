@@ -21,6 +21,11 @@ typedef struct tw_cuda_tensor {
     tw_layout layout;
 } tw_cuda_tensor;
 
+static inline bool tw_cuda_is_somewhere(tw_cuda_tensor tensor)
+{
+    return tensor.place.base != TW_CUDA_NOWHERE;
+}
+
 /* A builder remembers its first failure and ignores what is added afterwards, so the functions
  * that take one return no code. */
 typedef struct tw_cuda_builder {
@@ -68,7 +73,6 @@ typedef struct tw_cuda_launch {
     const char *preface;
     const char *function;
     unsigned grid[3], block[3]; /* a 0 after the first stands for 1 */
-    unsigned shared_bytes;
 
     const tw_cuda_place *places;
     size_t place_count;

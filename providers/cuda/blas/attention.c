@@ -204,7 +204,7 @@ static tw_cuda_tensor part(tw_cuda_tensor stack, slice at)
 static tw_cuda_tensor temporary_scores(const attention *problem, tw_dtype dtype, slice at)
 {
     const int64_t dims[] = {at.count, problem->rows, problem->arguments.pitch};
-    return tw_cuda_temporary(problem->builder, dtype, sizeof dims / sizeof dims[0], dims);
+    return tw_cuda_temporary(problem->builder, dtype, TW_CUDA_COUNT_OF(dims), dims);
 }
 
 static void add_product(const attention *problem, tw_cuda_tensor a, tw_cuda_tensor b,
@@ -248,7 +248,7 @@ static void add_forward_slice(const attention *problem, slice at, tw_cuda_tensor
     const tw_cuda_place places[] = {add_query_key_products(problem, at), problem->mask,
                                     problem->random_key,
                                     tw_cuda_output(problem->builder, LOG_SUM).place, weights.place};
-    add_row_kernel(problem, "attention", at, places, sizeof places / sizeof places[0]);
+    add_row_kernel(problem, "attention", at, places, TW_CUDA_COUNT_OF(places));
     add_product(problem, weights, part(problem->v, at), part(y, at));
     tw_cuda_reuse_scratch(problem->builder, mark);
 }
@@ -281,7 +281,7 @@ static void add_backward_slice(const attention *problem, slice at, tw_cuda_tenso
         tw_cuda_input(builder, LOG_SUM).place, weights.place, gradient.place,
         tw_cuda_output(builder, DMASK).place,
     };
-    add_row_kernel(problem, "attention_gradient", at, places, sizeof places / sizeof places[0]);
+    add_row_kernel(problem, "attention_gradient", at, places, TW_CUDA_COUNT_OF(places));
 
     add_product(problem, tw_cuda_transposed(weights), part(dy, at),
                 part(stacked(problem, outputs[DV]), at));

@@ -290,7 +290,7 @@ bool tw_cuda_add_gemm(tw_cuda_builder *builder, const tw_cuda_product *product)
 {
     tw_cuda_place places[PLACE_COUNT] = {0};
     tw_cuda_gemm gemm = describe(builder, product, places);
-    if (builder->code != TW_OK || !tw_cuda_is_float(input_type(&gemm)) || !has_usable_sizes(&gemm))
+    if (builder->code != TW_OK || !tw_dtype_is_float(input_type(&gemm)) || !has_usable_sizes(&gemm))
         return false;
     if (gemm.bias_alignment != 0 && !may_ask_for_epilogue(&gemm))
         return false;

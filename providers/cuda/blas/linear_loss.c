@@ -107,7 +107,7 @@ static tw_cuda_tensor add_counted_rows(tw_cuda_builder *builder, const head *h)
     };
     const tw_cuda_tensor operands[] = {h->x, tw_cuda_repeated(h->labels, 1, h->x.layout.dims[1]),
                                        counted};
-    tw_cuda_add_program(builder, program, sizeof program / sizeof program[0], operands, 2, 1);
+    tw_cuda_add_program(builder, program, TW_CUDA_COUNT_OF(program), operands, 2);
     return counted;
 }
 
@@ -169,7 +169,7 @@ static int64_t chunk_rows(const tw_cuda_builder *builder, const head *h)
 static head chunk_of(head h, int64_t first, int64_t rows)
 {
     tw_cuda_tensor *by_row[] = {&h.x, &h.labels, &h.dlosses, &h.losses, &h.log_sum, &h.dx};
-    for (size_t i = 0; i < sizeof by_row / sizeof by_row[0]; i++)
+    for (size_t i = 0; i < TW_CUDA_COUNT_OF(by_row); i++)
         *by_row[i] = tw_cuda_slice(*by_row[i], 0, first, rows);
     return h;
 }
@@ -212,7 +212,7 @@ static tw_cuda_tensor add_losses(tw_cuda_builder *builder, const head *chunk, tw
         .file = "linear_loss.cu",
         .function = "linear_loss",
         .places = places,
-        .place_count = sizeof places / sizeof places[0],
+        .place_count = TW_CUDA_COUNT_OF(places),
         .arguments = &arguments,
         .argument_bytes = sizeof arguments,
     };

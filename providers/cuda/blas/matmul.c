@@ -51,7 +51,7 @@ static void add_relu(tw_cuda_builder *builder, tw_cuda_tensor c)
         {.opcode = TW_EW_STORE, .dtype = dtype, .args = {1, 0}},
     };
     const tw_cuda_tensor operands[] = {c, c};
-    tw_cuda_add_program(builder, program, sizeof program / sizeof program[0], operands, 1, 1);
+    tw_cuda_add_program(builder, program, TW_CUDA_COUNT_OF(program), operands, 1);
 }
 
 static void build_fused_matmul(tw_cuda_builder *builder)

@@ -4,10 +4,8 @@
 
 #include "elementwise/elementwise.h"
 #include "layouts.h"
-#include "rows/geometry.h"
 
 enum {
-    BLOCK_BYTES = 16,
     /* A slice may take this many times the cap on a library's workspace. By default, that is some
      * thousands of rows of a language model's logits, which its products need for full speed. */
     WORKSPACES_PER_SLICE = 4,
@@ -158,7 +156,7 @@ static bool has_form(const tw_cuda_builder *builder, tw_cuda_tensor matrices, tw
         tw_cuda_column_count(layout) != form.columns || !is_addressable(layout))
         return false;
 
-    bool is_aligned = tw_cuda_matrix_alignment(builder, matrices) >= BLOCK_BYTES &&
+    bool is_aligned = tw_cuda_matrix_alignment(builder, matrices) >= TW_CUDA_PACK_BYTES &&
                       fills_blocks(line_length(layout), layout->dtype);
     unsigned met = (tw_cuda_is_row_major(layout) ? TW_CUDA_ROW_MAJOR : 0) |
                    (is_aligned ? TW_CUDA_ALIGNED : 0) |
@@ -186,8 +184,9 @@ static tw_cuda_tensor without_padding(tw_cuda_tensor padded, const tw_layout *or
     return padded;
 }
 
-void tw_cuda_add_zero_margins(tw_cuda_builder *builder, tw_cuda_tensor matrices, int64_t rows,
-                              int64_t columns)
+/* Zeroes all but the first rows and columns of each matrix. */
+static void add_zero_margins(tw_cuda_builder *builder, tw_cuda_tensor matrices, int64_t rows,
+                             int64_t columns)
 {
     int row_axis = matrices.layout.rank - 2;
     if (rows < tw_cuda_row_count(&matrices.layout))
@@ -204,8 +203,7 @@ tw_cuda_tensor tw_cuda_add_readable(tw_cuda_builder *builder, tw_cuda_tensor sou
     const tw_layout *layout = &source.layout;
     tw_cuda_tensor copy = temporary_like(builder, *layout, form);
     tw_cuda_add_copy(builder, source, without_padding(copy, layout));
-    tw_cuda_add_zero_margins(builder, copy, tw_cuda_row_count(layout),
-                             tw_cuda_column_count(layout));
+    add_zero_margins(builder, copy, tw_cuda_row_count(layout), tw_cuda_column_count(layout));
     return copy;
 }
 

@@ -37,11 +37,6 @@ int64_t tw_cuda_slice_length(const tw_cuda_builder *builder, int64_t count, doub
 
 /* ---- Views. One of a tensor that is nowhere is nowhere too. ---- */
 
-static inline bool tw_cuda_is_somewhere(tw_cuda_tensor tensor)
-{
-    return tensor.place.base != TW_CUDA_NOWHERE;
-}
-
 tw_cuda_tensor tw_cuda_swap_axes(tw_cuda_tensor tensor, int first, int second);
 tw_cuda_tensor tw_cuda_transposed(tw_cuda_tensor matrices);
 /* Up to count positions of an axis, from first on. */
@@ -79,9 +74,5 @@ tw_cuda_tensor tw_cuda_add_readable(tw_cuda_builder *builder, tw_cuda_tensor sou
 tw_cuda_tensor tw_cuda_writable(tw_cuda_builder *builder, tw_cuda_tensor target, tw_cuda_form form);
 void tw_cuda_add_write_back(tw_cuda_builder *builder, tw_cuda_tensor written,
                             tw_cuda_tensor target);
-
-/* Zeroes all but the first rows and columns of each matrix. */
-void tw_cuda_add_zero_margins(tw_cuda_builder *builder, tw_cuda_tensor matrices, int64_t rows,
-                              int64_t columns);
 
 #endif

@@ -50,7 +50,7 @@ void tw_cuda_add_tiled_product(tw_cuda_builder *builder, const tw_cuda_product *
         .grid = {tw_cuda_block_count(builder, tiles, 1), (unsigned)c->dims[0]},
         .block = {TW_CUDA_PRODUCT_THREADS, TW_CUDA_PRODUCT_THREADS},
         .places = places,
-        .place_count = sizeof places / sizeof places[0],
+        .place_count = TW_CUDA_COUNT_OF(places),
         .arguments = &arguments,
         .argument_bytes = sizeof arguments,
     };

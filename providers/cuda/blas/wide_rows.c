@@ -1,5 +1,6 @@
 #include "blas/wide_rows.h"
 
+#include "layouts.h"
 #include "rows/geometry.h"
 
 void tw_cuda_add_wide_row_launch(tw_cuda_builder *builder, tw_cuda_launch launch, tw_dtype dtype,

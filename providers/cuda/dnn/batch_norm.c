@@ -10,15 +10,12 @@
 #include "layouts.h"
 
 #define THREADS TW_CUDA_BATCH_NORM_THREADS
-#define WARP 32
 /* Enough to read whole cache lines. Wider blocks would leave more parts to merge. */
 #define MOST_COLUMNS_PER_BLOCK 16
 /* Enough to repay the loading of a thread's channels and the merging of its results. */
 #define LEAST_PACKS_PER_THREAD 8
 /* Whole waves, whether the registers hold two blocks or three, and few parts to merge. */
 #define BLOCKS_PER_MULTIPROCESSOR 6
-
-#define COUNT_OF(array) (sizeof(array) / sizeof(array)[0])
 
 /* How the passes over x divide it. */
 typedef struct tiling {
@@ -104,7 +101,7 @@ static void add_merge(tw_cuda_builder *builder, const tiling *tiled, const char 
                       const tw_cuda_place *places, size_t place_count)
 {
     tw_cuda_launch launch = launch_of(tiled, function, places, place_count);
-    launch.grid[0] = (unsigned)tw_cuda_divide_up(tiled->arguments.channels, THREADS / WARP);
+    launch.grid[0] = (unsigned)tw_cuda_divide_up(tiled->arguments.channels, THREADS / TW_CUDA_WARP);
     launch.block[0] = THREADS;
     tw_cuda_add_launch(builder, &launch);
 }
@@ -135,9 +132,10 @@ static void build_forward(tw_cuda_builder *builder, bool has_relu)
         norm.bias.place,     norm.mean.place,
         norm.variance.place, reserve_parts(builder, &tiled, sizeof(tw_cuda_moments)),
     };
-    add_pass(builder, &tiled, "measure", forward_operands, COUNT_OF(forward_operands));
-    add_merge(builder, &tiled, "finish_moments", forward_operands, COUNT_OF(forward_operands));
-    add_pass(builder, &tiled, "normalize", forward_operands, COUNT_OF(forward_operands));
+    add_pass(builder, &tiled, "measure", forward_operands, TW_CUDA_COUNT_OF(forward_operands));
+    add_merge(builder, &tiled, "finish_moments", forward_operands,
+              TW_CUDA_COUNT_OF(forward_operands));
+    add_pass(builder, &tiled, "normalize", forward_operands, TW_CUDA_COUNT_OF(forward_operands));
 }
 
 /* ---- Gradient ---- */
@@ -152,7 +150,7 @@ static tw_cuda_tensor wanted_output(const tw_cuda_builder *builder, size_t index
 static tw_cuda_tensor channel_output(tw_cuda_builder *builder, size_t index)
 {
     const tw_cuda_tensor output = wanted_output(builder, index);
-    if (output.place.base != TW_CUDA_NOWHERE)
+    if (tw_cuda_is_somewhere(output))
         return output;
     return tw_cuda_temporary(builder, TW_F32, 1, &builder->node->inputs[0].dims[1]);
 }
@@ -191,16 +189,18 @@ static void build_backward(tw_cuda_builder *builder, bool has_relu)
         norm.dbias.place,
         reserve_parts(builder, &tiled, sizeof(tw_cuda_gradient_sums)),
     };
-    add_pass(builder, &tiled, "sum_gradients", gradient_operands, COUNT_OF(gradient_operands));
-    add_merge(builder, &tiled, "finish_gradients", gradient_operands, COUNT_OF(gradient_operands));
-    if (norm.dx.place.base == TW_CUDA_NOWHERE)
+    add_pass(builder, &tiled, "sum_gradients", gradient_operands,
+             TW_CUDA_COUNT_OF(gradient_operands));
+    add_merge(builder, &tiled, "finish_gradients", gradient_operands,
+              TW_CUDA_COUNT_OF(gradient_operands));
+    if (!tw_cuda_is_somewhere(norm.dx))
         return;
     /* daddend now holds dy with the ReLU's mask on it, and stands in for both dy and y. */
-    if (norm.daddend.place.base != TW_CUDA_NOWHERE) {
+    if (tw_cuda_is_somewhere(norm.daddend)) {
         gradient_operands[0] = norm.daddend.place;
         gradient_operands[1] = (tw_cuda_place){0};
     }
-    add_pass(builder, &tiled, "propagate", gradient_operands, COUNT_OF(gradient_operands));
+    add_pass(builder, &tiled, "propagate", gradient_operands, TW_CUDA_COUNT_OF(gradient_operands));
 }
 
 /* ---- The kernels ---- */

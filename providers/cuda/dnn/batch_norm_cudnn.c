@@ -9,8 +9,6 @@
 #include "elementwise/elementwise.h"
 #include "layouts.h"
 
-#define COUNT_OF(array) (sizeof(array) / sizeof(array)[0])
-
 /* The places of both calls. The source is x or dy, and the result is y or dx. */
 enum {
     X,
@@ -203,8 +201,8 @@ static void add_biased_variance(tw_cuda_builder *builder, const tw_cuda_batch_no
         {TW_EW_MULTIPLY, TW_F32, .args = {0, 1}},
         {TW_EW_STORE, TW_F32, .args = {2, 0}},
     };
-    tw_cuda_add_program(builder, program, COUNT_OF(program),
-                        (tw_cuda_tensor[]){unbiased, norm->variance}, 1, 1);
+    tw_cuda_add_program(builder, program, TW_CUDA_COUNT_OF(program),
+                        (tw_cuda_tensor[]){unbiased, norm->variance}, 1);
 }
 
 static tw_cuda_place add_inverse_deviation(tw_cuda_builder *builder, const tw_cuda_batch_norm *norm)
@@ -219,8 +217,8 @@ static tw_cuda_place add_inverse_deviation(tw_cuda_builder *builder, const tw_cu
         {TW_EW_DIVIDE, TW_F32, .args = {4, 3}},
         {TW_EW_STORE, TW_F32, .args = {5, 0}},
     };
-    tw_cuda_add_program(builder, program, COUNT_OF(program),
-                        (tw_cuda_tensor[]){norm->variance, inverse_deviation}, 1, 1);
+    tw_cuda_add_program(builder, program, TW_CUDA_COUNT_OF(program),
+                        (tw_cuda_tensor[]){norm->variance, inverse_deviation}, 1);
     return inverse_deviation.place;
 }
 
@@ -228,24 +226,23 @@ static void add_relu(tw_cuda_builder *builder, const tw_cuda_batch_norm *norm,
                      tw_cuda_tensor normalized)
 {
     const tw_dtype dtype = normalized.layout.dtype;
-    const bool has_addend = norm->addend.place.base != TW_CUDA_NOWHERE;
+    const bool has_addend = tw_cuda_is_somewhere(norm->addend);
     /* Without an addend the sum is dead, and is dropped. */
     const tw_instruction program[] = {
         {TW_EW_LOAD, dtype, .args = {0}},     {TW_EW_LOAD, dtype, .args = {1}},
         {TW_EW_ADD, dtype, .args = {0, 1}},   {TW_EW_RELU, dtype, .args = {has_addend ? 2 : 0}},
         {TW_EW_STORE, dtype, .args = {3, 0}},
     };
-    tw_cuda_add_program(builder, program, COUNT_OF(program),
-                        (tw_cuda_tensor[]){normalized, norm->addend, norm->y}, 2, 1);
+    tw_cuda_add_program(builder, program, TW_CUDA_COUNT_OF(program),
+                        (tw_cuda_tensor[]){normalized, norm->addend, norm->y}, 2);
 }
 
 /* Returns where dy lies as it is before the ReLU. */
 static tw_cuda_place add_relu_gradient(tw_cuda_builder *builder, const tw_cuda_batch_norm *norm)
 {
     const tw_dtype dtype = norm->dy.layout.dtype;
-    const tw_cuda_tensor masked = norm->daddend.place.base != TW_CUDA_NOWHERE
-                                      ? norm->daddend
-                                      : temporary_like(builder, &norm->dy);
+    const tw_cuda_tensor masked =
+        tw_cuda_is_somewhere(norm->daddend) ? norm->daddend : temporary_like(builder, &norm->dy);
     const tw_instruction program[] = {
         {TW_EW_LOAD, dtype, .args = {0}},
         {TW_EW_LOAD, dtype, .args = {1}},
@@ -254,8 +251,8 @@ static tw_cuda_place add_relu_gradient(tw_cuda_builder *builder, const tw_cuda_b
         {TW_EW_SELECT, dtype, .args = {3, 2, 1}},
         {TW_EW_STORE, dtype, .args = {4, 0}},
     };
-    tw_cuda_add_program(builder, program, COUNT_OF(program),
-                        (tw_cuda_tensor[]){norm->y, norm->dy, masked}, 2, 1);
+    tw_cuda_add_program(builder, program, TW_CUDA_COUNT_OF(program),
+                        (tw_cuda_tensor[]){norm->y, norm->dy, masked}, 2);
     return masked.place;
 }
 
@@ -295,7 +292,7 @@ bool tw_cuda_add_cudnn_batch_norm(tw_cuda_builder *builder, const tw_cuda_batch_
 bool tw_cuda_add_cudnn_batch_norm_gradient(tw_cuda_builder *builder, const tw_cuda_batch_norm *norm)
 {
     /* cuDNN always computes dx, which is most of the work. */
-    call *state = norm->dx.place.base != TW_CUDA_NOWHERE ? create_call(builder, norm, true) : NULL;
+    call *state = tw_cuda_is_somewhere(norm->dx) ? create_call(builder, norm, true) : NULL;
     if (!state)
         return false;
     tw_cuda_place places[GRADIENT_PLACES] = {

@@ -87,24 +87,16 @@ static staging stage_operands(tw_cuda_builder *builder, const conv *node, const 
 
 static void deliver_result(tw_cuda_builder *builder, const conv *node, const staging *staged)
 {
-    if (staged->result.place.base != TW_CUDA_NOWHERE)
+    if (tw_cuda_is_somewhere(staged->result))
         tw_cuda_add_copy(builder, staged->result, node->operands[node->result]);
 }
 
 /* ---- On cuDNN ---- */
 
-static bool has_tensor_cores(const tw_device *device, tw_dtype dtype)
-{
-    if (dtype == TW_F16)
-        return device->architecture >= 70;
-    const bool is_tf32 = dtype == TW_F32 && device->settings.allows_tf32;
-    return (is_tf32 || dtype == TW_BF16) && device->architecture >= 80;
-}
-
 /* Tensor cores read channels-last, and cuDNN's other kernels read row-major. */
 bool tw_cuda_prefers_channels_last(tw_device *device, const tw_node_view *node)
 {
-    return has_tensor_cores(device, node->outputs[0].dtype);
+    return tw_cuda_has_tensor_cores(device, node->outputs[0].dtype);
 }
 
 /* NULL if cuDNN refuses. Sets the form's margins. */
@@ -166,8 +158,8 @@ static void add_to_sum(tw_cuda_builder *builder, tw_cuda_tensor term, tw_cuda_te
         {TW_EW_CAST, wide, .args = {1}},     {TW_EW_ADD, wide, .args = {0, 2}},
         {TW_EW_STORE, wide, .args = {3, 0}},
     };
-    tw_cuda_add_program(builder, program, sizeof program / sizeof program[0],
-                        (tw_cuda_tensor[]){sum, term, sum}, 2, 1);
+    tw_cuda_add_program(builder, program, TW_CUDA_COUNT_OF(program),
+                        (tw_cuda_tensor[]){sum, term, sum}, 2);
 }
 
 static void add_weight_gradient_in_parts(tw_cuda_builder *builder, const conv *node, form wanted,
@@ -222,7 +214,7 @@ static bool add_conv_in_form(tw_cuda_builder *builder, const conv *node, form wa
 
 static bool add_conv_in_type(tw_cuda_builder *builder, const conv *node, tw_dtype dtype)
 {
-    const bool is_channels_last = has_tensor_cores(builder->device, dtype);
+    const bool is_channels_last = tw_cuda_has_tensor_cores(builder->device, dtype);
     return add_conv_in_form(builder, node,
                             (form){.dtype = dtype, .is_channels_last = is_channels_last}) ||
            add_conv_in_form(builder, node,

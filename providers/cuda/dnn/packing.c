@@ -2,8 +2,6 @@
 
 #include "layouts.h"
 
-#define PACK_BYTES 16
-
 static bool is_image(const tw_layout *layout)
 {
     return layout->rank >= 2;
@@ -37,10 +35,9 @@ int64_t tw_cuda_image_pack_size(const tw_cuda_builder *builder, int64_t run)
     for (size_t i = 0; i < node->input_count + node->output_count; i++) {
         const tw_cuda_place place = {.base = TW_CUDA_OPERAND, .operand = (int32_t)i};
         if (is_image(tw_cuda_operand_layout(node, i)) &&
-            tw_cuda_alignment(builder, place) < PACK_BYTES)
+            tw_cuda_alignment(builder, place) < TW_CUDA_PACK_BYTES)
             return 1;
     }
-    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): supports has declined unknown types */
-    const int64_t size = PACK_BYTES / (int64_t)tw_dtype_size(node->inputs[0].dtype);
+    const int64_t size = tw_cuda_pack_size(node->inputs[0].dtype);
     return run % size == 0 ? size : 1;
 }

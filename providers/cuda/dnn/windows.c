@@ -29,11 +29,6 @@ tw_cuda_window tw_cuda_window_of(const tw_window *window, const tw_layout *x, co
     return result;
 }
 
-static int64_t least(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 /* Returns cuDNN's share of the padding. */
 static int64_t divide_padding(const tw_window *window, int axis, int64_t input,
                               tw_cuda_margins *margins)
@@ -48,7 +43,7 @@ static int64_t divide_padding(const tw_window *window, int axis, int64_t input,
     if (before < reach && symmetric_travel >= 0 && symmetric_travel / stride == travel / stride)
         return before;
 
-    const int64_t shared = least(least(before, after), reach - 1);
+    const int64_t shared = tw_cuda_least(tw_cuda_least(before, after), reach - 1);
     margins->before[axis] = before - shared;
     margins->after[axis] = after - shared;
     margins->are_needed = true;

@@ -23,7 +23,7 @@ static void add_move(tw_cuda_builder *builder, const char *function, const tw_cu
         .file = "copy.cu",
         .preface = preface_for_size(operands[0].layout.dtype),
         .function = function,
-        .pack_size = tw_cuda_map_pack_size(operands[0].layout.dtype),
+        .pack_size = tw_cuda_pack_size(operands[0].layout.dtype),
         .operands = operands,
         .operand_count = operand_count,
     };
@@ -76,7 +76,7 @@ static void add_cast(tw_cuda_builder *builder, const tw_cuda_tensor *operands)
         {TW_EW_CAST, operands[TARGET].layout.dtype, .args = {0}},
         {TW_EW_STORE, operands[TARGET].layout.dtype, .args = {1, 0}},
     };
-    tw_cuda_add_program(builder, program, sizeof program / sizeof *program, operands, 1, 1);
+    tw_cuda_add_program(builder, program, TW_CUDA_COUNT_OF(program), operands, 1);
 }
 
 void tw_cuda_add_copy(tw_cuda_builder *builder, tw_cuda_tensor source, tw_cuda_tensor target)

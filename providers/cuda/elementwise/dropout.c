@@ -27,7 +27,7 @@ static void build_dropout(tw_cuda_builder *builder)
         .ratio = (float)attributes->ratio,
         .scale = (float)(1 / (1 - attributes->ratio)),
     };
-    int64_t per_block = THREADS * tw_cuda_map_pack_size(x.layout.dtype);
+    int64_t per_block = THREADS * tw_cuda_pack_size(x.layout.dtype);
     tw_cuda_launch launch = {
         .file = "dropout.cu",
         .preface = tw_cuda_preface_for(x.layout.dtype),
@@ -35,7 +35,7 @@ static void build_dropout(tw_cuda_builder *builder)
         .grid = {tw_cuda_block_count(builder, arguments.count, per_block)},
         .block = {THREADS},
         .places = places,
-        .place_count = sizeof places / sizeof *places,
+        .place_count = TW_CUDA_COUNT_OF(places),
         .arguments = &arguments,
         .argument_bytes = sizeof arguments,
     };

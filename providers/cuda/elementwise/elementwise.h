@@ -18,6 +18,6 @@ void tw_cuda_add_zeros(tw_cuda_builder *builder, tw_cuda_tensor target);
 
 /* Runs a program as TW_OP_ELEMENTWISE does. operands holds the inputs and then the outputs. */
 void tw_cuda_add_program(tw_cuda_builder *builder, const tw_instruction *program, size_t length,
-                         const tw_cuda_tensor *operands, size_t input_count, size_t output_count);
+                         const tw_cuda_tensor *operands, size_t input_count);
 
 #endif

@@ -21,7 +21,7 @@ static void build_gelu(tw_cuda_builder *builder)
         .file = "gelu.cu",
         .preface = preface,
         .function = input_count == 1 ? "gelu" : "gelu_gradient",
-        .pack_size = tw_cuda_map_pack_size(dtype),
+        .pack_size = tw_cuda_pack_size(dtype),
         .operands = operands,
         .operand_count = input_count + 1,
     };

@@ -42,8 +42,8 @@ static bool has_aligned_packs(const tw_cuda_builder *builder, const tw_cuda_trav
 {
     const tw_cuda_track *track = &piece->operands[operand];
     int64_t bytes = pack_size * track->element_bytes;
-    if (bytes > TW_CUDA_ACCESS_BYTES)
-        bytes = TW_CUDA_ACCESS_BYTES;
+    if (bytes > TW_CUDA_PACK_BYTES)
+        bytes = TW_CUDA_PACK_BYTES;
     for (int axis = 1; axis < piece->rank; axis++)
         if (track->strides[axis] * track->element_bytes % bytes != 0)
             return false;

@@ -4,9 +4,6 @@
 
 #include "elementwise/traversal.h"
 
-/* The most that a thread moves in one access. */
-#define TW_CUDA_ACCESS_BYTES 16
-
 typedef struct tw_cuda_map {
     const char *file, *preface, *function; /* as in a tw_cuda_launch */
     int pack_size;                         /* the function's N */
@@ -18,12 +15,5 @@ typedef struct tw_cuda_map {
 } tw_cuda_map;
 
 void tw_cuda_add_map(tw_cuda_builder *builder, const tw_cuda_map *map);
-
-/* PACK_SIZE, as kernels have it. */
-static inline int tw_cuda_map_pack_size(tw_dtype dtype)
-{
-    const int bytes = (int)tw_dtype_size(dtype);
-    return bytes > 0 ? TW_CUDA_ACCESS_BYTES / bytes : 1;
-}
 
 #endif

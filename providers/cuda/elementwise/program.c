@@ -57,8 +57,8 @@ static int choose_pack_size(const tw_instruction *program, size_t length)
 {
     int size = MOST_PACK_ELEMENTS, element_bytes = 0, long_functions = 0;
     for (const tw_instruction *at = program; at < program + length; at++) {
-        if (at->opcode == TW_EW_STORE && tw_cuda_map_pack_size(at->dtype) < size)
-            size = tw_cuda_map_pack_size(at->dtype);
+        if (at->opcode == TW_EW_STORE && tw_cuda_pack_size(at->dtype) < size)
+            size = tw_cuda_pack_size(at->dtype);
         if (at->opcode == TW_EW_LOAD || at->opcode == TW_EW_STORE)
             element_bytes += (int)tw_dtype_size(at->dtype);
         long_functions += is_long_function(at);
@@ -83,9 +83,8 @@ static uint64_t constant_bits(const tw_instruction *constant)
 }
 
 void tw_cuda_add_program(tw_cuda_builder *builder, const tw_instruction *program, size_t length,
-                         const tw_cuda_tensor *operands, size_t input_count, size_t output_count)
+                         const tw_cuda_tensor *operands, size_t input_count)
 {
-    (void)output_count;
     tw_instruction live[TW_MAX_INSTRUCTIONS];
     size_t live_count = keep_live_instructions(program, length, live);
 
@@ -135,7 +134,7 @@ static void build_program(tw_cuda_builder *builder)
     for (size_t i = 0; i < node->output_count; i++)
         operands[node->input_count + i] = tw_cuda_output(builder, i);
     tw_cuda_add_program(builder, node->attributes, node->attributes_size / sizeof(tw_instruction),
-                        operands, node->input_count, node->output_count);
+                        operands, node->input_count);
 }
 
 TW_CUDA_KERNEL(tw_cuda_elementwise_kernel, TW_OP_ELEMENTWISE, supports_program, build_program);

@@ -20,6 +20,7 @@
 #include <stdio.h>
 
 #include "layouts.h"
+#include "messages.h"
 
 typedef struct spelling {
     const char *function; /* of kernels/opcodes.cuh */
@@ -80,7 +81,7 @@ static const spelling spellings[] = {
 
 bool tw_cuda_opcode_is_known(tw_opcode opcode)
 {
-    return (size_t)opcode < sizeof spellings / sizeof *spellings;
+    return (size_t)opcode < TW_CUDA_COUNT_OF(spellings);
 }
 
 int tw_cuda_opcode_arity(tw_opcode opcode)

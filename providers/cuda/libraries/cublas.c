@@ -17,9 +17,8 @@ tw_code tw_cuda_cublas_load(const tw_cuda_driver *driver, const char *library_pa
     };
     tw_cuda_cublas *functions = out_cublas;
     const tw_cuda_symbol symbols[] = {TW_CUDA_CUBLAS_FUNCTIONS(TW_CUDA_SYMBOL)};
-    TW_CUDA_TRY(tw_cuda_library_load(&library, library_path, symbols,
-                                     sizeof symbols / sizeof symbols[0], &out_cublas->path,
-                                     out_error));
+    TW_CUDA_TRY(tw_cuda_library_load(&library, library_path, symbols, TW_CUDA_COUNT_OF(symbols),
+                                     &out_cublas->path, out_error));
 
     size_t version = out_cublas->cublasLtGetVersion(); /* such as 120405 for 12.4.5 */
     out_cublas->major = (int)(version / 10000);

@@ -26,9 +26,8 @@ tw_code tw_cuda_cudnn_load(const char *library_path, tw_cuda_cudnn *out_cudnn,
 {
     tw_cuda_cudnn *functions = out_cudnn;
     const tw_cuda_symbol symbols[] = {TW_CUDA_CUDNN_FUNCTIONS(TW_CUDA_SYMBOL)};
-    TW_CUDA_TRY(tw_cuda_library_load(&library, library_path, symbols,
-                                     sizeof symbols / sizeof symbols[0], &out_cudnn->path,
-                                     out_error));
+    TW_CUDA_TRY(tw_cuda_library_load(&library, library_path, symbols, TW_CUDA_COUNT_OF(symbols),
+                                     &out_cudnn->path, out_error));
     for (const char *const *part = parts; *part; part++)
         TW_CUDA_TRY(tw_cuda_library_load_part(&library, &out_cudnn->path, *part, out_error));
 

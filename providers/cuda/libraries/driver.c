@@ -87,9 +87,8 @@ tw_code tw_cuda_driver_load(const char *library_path, tw_cuda_driver *out_driver
     *out_driver = (tw_cuda_driver){0};
     tw_cuda_driver *functions = out_driver;
     const tw_cuda_symbol symbols[] = {TW_CUDA_DRIVER_FUNCTIONS(TW_CUDA_SYMBOL)};
-    TW_CUDA_TRY(tw_cuda_library_load(&library, library_path, symbols,
-                                     sizeof symbols / sizeof symbols[0], &out_driver->path,
-                                     out_error));
+    TW_CUDA_TRY(tw_cuda_library_load(&library, library_path, symbols, TW_CUDA_COUNT_OF(symbols),
+                                     &out_driver->path, out_error));
     tw_code code = start(out_driver, out_error);
     if (code == TW_OK)
         return TW_OK;

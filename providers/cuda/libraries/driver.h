@@ -49,7 +49,6 @@
     X(cuModuleLoadData)             \
     X(cuModuleUnload)               \
     X(cuModuleGetFunction)          \
-    X(cuFuncSetAttribute)           \
     X(cuLaunchKernel)
 
 typedef struct tw_cuda_driver {

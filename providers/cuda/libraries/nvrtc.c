@@ -31,9 +31,8 @@ tw_code tw_cuda_nvrtc_load(const tw_cuda_driver *driver, const char *library_pat
     };
     tw_cuda_nvrtc *functions = out_nvrtc;
     const tw_cuda_symbol symbols[] = {TW_CUDA_NVRTC_FUNCTIONS(TW_CUDA_SYMBOL)};
-    TW_CUDA_TRY(tw_cuda_library_load(&library, library_path, symbols,
-                                     sizeof symbols / sizeof symbols[0], &out_nvrtc->path,
-                                     out_error));
+    TW_CUDA_TRY(tw_cuda_library_load(&library, library_path, symbols, TW_CUDA_COUNT_OF(symbols),
+                                     &out_nvrtc->path, out_error));
     TW_CUDA_TRY(
         TW_NVRTC_CALL(out_nvrtc, out_error, nvrtcVersion, &out_nvrtc->major, &out_nvrtc->minor));
 

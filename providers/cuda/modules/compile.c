@@ -129,8 +129,7 @@ tw_code tw_cuda_compile(const tw_cuda_compiler *compiler, const tw_cuda_source *
                               source->header_names));
 
     const char *const options[] = {compiler->target_option, LANGUAGE_OPTION};
-    nvrtcResult result =
-        nvrtc->nvrtcCompileProgram(program, sizeof options / sizeof options[0], options);
+    nvrtcResult result = nvrtc->nvrtcCompileProgram(program, TW_CUDA_COUNT_OF(options), options);
     tw_code code = result == NVRTC_SUCCESS
                        ? take_image(compiler, program, out_image, out_error)
                        : explain_failure(nvrtc, program, result, source->file, out_error);

@@ -8,7 +8,6 @@
 typedef struct loaded_function {
     struct loaded_function *next;
     CUfunction handle;
-    unsigned shared_bytes; /* the most that any launch has asked for */
     char name[];
 } loaded_function;
 
@@ -177,14 +176,6 @@ tw_code tw_cuda_modules_find(tw_cuda_modules *modules, const tw_cuda_launch *lau
     loaded_function *function = find_function(driver, program, launch->function, &code, out_error);
     if (!function)
         return code;
-
-    /* The limit only rises, since other routines launch the same function. */
-    if (launch->shared_bytes > function->shared_bytes) {
-        TW_CUDA_TRY(TW_CUDA_CALL(driver, out_error, cuFuncSetAttribute, function->handle,
-                                 CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                 (int)launch->shared_bytes));
-        function->shared_bytes = launch->shared_bytes;
-    }
     *out_function = function->handle;
     return TW_OK;
 }

@@ -12,7 +12,7 @@ tw_code tw_cuda_modules_create(tw_device *device, tw_cuda_modules **out_modules,
                                tw_message *out_error);
 void tw_cuda_modules_destroy(tw_cuda_modules *modules);
 
-/* The function that the launch names, allowed as much shared memory as the launch asks for. */
+/* The function that the launch names. */
 tw_code tw_cuda_modules_find(tw_cuda_modules *modules, const tw_cuda_launch *launch,
                              CUfunction *out_function, tw_message *out_error);
 

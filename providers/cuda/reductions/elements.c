@@ -4,10 +4,6 @@
 
 #include "layouts.h"
 
-enum {
-    PACK_BYTES = 16,
-};
-
 static bool is_signed_integer(tw_dtype dtype)
 {
     return dtype == TW_I8 || dtype == TW_I16 || dtype == TW_I32 || dtype == TW_I64;
@@ -27,8 +23,8 @@ int64_t tw_cuda_usable_pack_size(const tw_cuda_builder *builder, const tw_cuda_t
 {
     size_t bytes = tw_dtype_size(tensor->layout.dtype);
     bool is_as_large = bytes == tw_dtype_size(tw_cuda_program_type(tensor->layout.dtype));
-    bool is_aligned = tw_cuda_alignment(builder, tensor->place) >= PACK_BYTES;
-    return bytes > 0 && is_as_large && is_aligned ? (int64_t)(PACK_BYTES / bytes) : 1;
+    bool is_aligned = tw_cuda_alignment(builder, tensor->place) >= TW_CUDA_PACK_BYTES;
+    return is_as_large && is_aligned ? tw_cuda_pack_size(tensor->layout.dtype) : 1;
 }
 
 tw_cuda_element_type tw_cuda_element_type_of(tw_dtype dtype)

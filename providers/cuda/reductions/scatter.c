@@ -87,7 +87,7 @@ static void plan_columns(const tw_cuda_builder *builder, scatter_plan *plan,
         [TW_CUDA_SCATTER_SORTED] = plan->order.layout,
     };
     tw_cuda_nest columns =
-        tw_cuda_nest_over(tw_cuda_axes_other_than(axis), layouts, sizeof layouts / sizeof *layouts);
+        tw_cuda_nest_over(tw_cuda_axes_other_than(axis), layouts, TW_CUDA_COUNT_OF(layouts));
     tw_cuda_nest_make_dense(&columns, TW_CUDA_SCATTER_TOTALS, 1);
     plan->arguments = (tw_cuda_scatter_arguments){
         .items = columns,

@@ -5,7 +5,6 @@
 #include "layouts.h"
 
 enum {
-    WARP = 32,
     CACHE_LINE_BYTES = 128,
     /* A shorter chunk, in batches for each thread, would not repay the further launch. */
     LEAST_BATCHES = 4,
@@ -36,7 +35,7 @@ static int64_t choose_team_size(const tw_cuda_team_work *work, int64_t wanted_bl
 {
     int64_t batches = tw_cuda_power_of_two_from(tw_cuda_divide_up(work->length, work->batch));
     int64_t most = tw_cuda_least(batches, largest_team(work));
-    int64_t size = work->is_along_lines ? tw_cuda_least(most, WARP) : 1;
+    int64_t size = work->is_along_lines ? tw_cuda_least(most, TW_CUDA_WARP) : 1;
     while (size < most && blocks_for(work, size) < wanted_blocks)
         size *= 2;
     return size;

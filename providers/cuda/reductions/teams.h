@@ -33,9 +33,4 @@ static inline int64_t tw_cuda_power_of_two_from(int64_t count)
     return power;
 }
 
-static inline int64_t tw_cuda_least(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 #endif

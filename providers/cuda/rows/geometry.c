@@ -5,10 +5,8 @@
 #include "layouts.h"
 
 enum {
-    WARP = 32,
-    PACK_BYTES = 16,
     /* This many threads read a whole cache line at once. */
-    LINE_THREADS = 128 / PACK_BYTES,
+    LINE_THREADS = 128 / TW_CUDA_PACK_BYTES,
     USUAL_BLOCK_THREADS = 128,
     /* It keeps positions within an int, and a row's tiles within a grid's second dimension. */
     LONGEST_ROW = 1 << 27,
@@ -80,12 +78,6 @@ tw_cuda_rows tw_cuda_rows_of(const tw_layout *input, const tw_layout *gradient,
     };
 }
 
-int tw_cuda_pack_size(tw_dtype dtype)
-{
-    int size = (int)tw_dtype_size(dtype);
-    return size > 0 ? PACK_BYTES / size : 1;
-}
-
 int64_t tw_cuda_aligned_pack_count(const tw_cuda_rows *rows, tw_dtype dtype)
 {
     int pack_size = tw_cuda_pack_size(dtype);
@@ -109,8 +101,8 @@ static int64_t round_up(int64_t count, int64_t multiple)
 static int64_t choose_width(int64_t packs, int packs_per_thread)
 {
     int64_t needed = tw_cuda_divide_up(packs, packs_per_thread);
-    if (needed > WARP)
-        return clamp(round_up(needed, WARP), WARP, TW_CUDA_ROW_THREADS);
+    if (needed > TW_CUDA_WARP)
+        return clamp(round_up(needed, TW_CUDA_WARP), TW_CUDA_WARP, TW_CUDA_ROW_THREADS);
     int64_t width = 1;
     while (width < needed || (width < packs && width < LINE_THREADS))
         width *= 2;
@@ -126,8 +118,8 @@ tw_cuda_row_grid tw_cuda_deal_rows(const tw_cuda_builder *builder, tw_cuda_row_d
     /* Few rows go to as many multiprocessors as they can. */
     int64_t fair_share = tw_cuda_divide_up(demand.rows, builder->device->multiprocessors);
     int64_t height = clamp(fair_share, 1, block_threads / width);
-    if (width < WARP)
-        height = round_up(height, WARP / width);
+    if (width < TW_CUDA_WARP)
+        height = round_up(height, TW_CUDA_WARP / width);
 
     int64_t tiles = tw_cuda_divide_up(demand.packs, width * packs_per_thread);
     return (tw_cuda_row_grid){

@@ -17,8 +17,6 @@ bool tw_cuda_supports_statistics(const tw_layout *layouts, size_t count, tw_mess
 tw_cuda_rows tw_cuda_rows_of(const tw_layout *input, const tw_layout *gradient,
                              const tw_layout *result);
 
-/* The elements in 16 bytes. */
-int tw_cuda_pack_size(tw_dtype dtype);
 /* The most packs that a row touches, if they are aligned in the input as cursor_for has them. */
 int64_t tw_cuda_aligned_pack_count(const tw_cuda_rows *rows, tw_dtype dtype);
 

@@ -71,7 +71,7 @@ bool tw_cuda_supports_norm(tw_device *device, const tw_node_view *node,
 
 bool tw_cuda_norm_wants_dx(const tw_cuda_norm *norm)
 {
-    return norm->result.place.base != TW_CUDA_NOWHERE;
+    return tw_cuda_is_somewhere(norm->result);
 }
 
 bool tw_cuda_norm_wants_parameters(const tw_cuda_norm *norm)
