@@ -1,2 +1,3 @@
 target_sources(tw_core PRIVATE
-    arena.c context.c file.c json.c map.c number.c scalar.c shape.c size.c status.c tensor.c text.c)
+    arena.c context.c file.c format.c json.c map.c number.c scalar.c shape.c size.c status.c
+    tensor.c text.c utf8.c)

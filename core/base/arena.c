@@ -1,8 +1,9 @@
 #include "core/base/arena.h"
 
 #include <stdalign.h>
-#include <stdio.h>
 #include <string.h>
+
+#include "core/base/format.h"
 
 #define BLOCK_BYTES ((size_t)32 * 1024)
 
@@ -85,14 +86,14 @@ char *tw_arena_format_list(tw_arena *arena, const char *format, va_list argument
 {
     va_list measured;
     va_copy(measured, arguments);
-    int length = vsnprintf(NULL, 0, format, measured);
+    int length = tw_format_list(NULL, 0, format, measured);
     va_end(measured);
     if (length < 0)
         return NULL;
 
     char *text = tw_arena_allocate(arena, (size_t)length + 1, 1);
     if (text)
-        vsnprintf(text, (size_t)length + 1, format, arguments);
+        tw_format_list(text, (size_t)length + 1, format, arguments);
     return text;
 }
 

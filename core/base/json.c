@@ -2,21 +2,19 @@
 
 #include <string.h>
 
+#include "core/base/utf8.h"
+
 json_t *tw_json_text(tw_context *context, const char *text)
 {
     if (!text)
         return json_null();
-    json_t *string = json_string(text);
-    if (string)
-        return string;
+    if (tw_utf8_is_valid(text, strlen(text)))
+        return json_string(text);
 
-    size_t length = strlen(text);
-    char *ascii = tw_allocate(context, length + 1, 1);
-    if (!ascii)
-        return NULL;
-    for (size_t i = 0; i < length; i++)
-        ascii[i] = (char)(text[i] & 0x80 ? '?' : text[i]);
-    string = json_string(ascii);
-    tw_free(context, ascii);
+    tw_arena arena = {.context = context};
+    tw_text escaped = {.arena = &arena};
+    tw_text_append_escaped(&escaped, text, TW_ESCAPE_INVALID);
+    json_t *string = escaped.failed ? NULL : json_string(tw_text_get(&escaped));
+    tw_arena_release(&arena);
     return string;
 }

@@ -6,8 +6,8 @@
 
 #include "core/base/context.h"
 
-/* Text from a model or plugin need not be valid UTF-8; if it is not, its bytes above ASCII become
- * question marks. NULL text gives JSON's null. Returns NULL when memory runs out. */
+/* Names and paths need not be valid UTF-8; bytes that are not become the four characters \xNN.
+ * NULL text gives JSON's null. Returns NULL when memory runs out. */
 json_t *tw_json_text(tw_context *context, const char *text);
 
 #endif

@@ -1,9 +1,9 @@
 #include "core/base/size.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
+#include "core/base/format.h"
 #include "core/base/number.h"
 
 typedef struct unit {
@@ -62,7 +62,7 @@ tw_size_text tw_size_format(int64_t bytes)
     while (index > 0 && (double)bytes < binary_units[index].bytes)
         index--;
     tw_size_text result;
-    snprintf(result.text, sizeof result.text, "%.*f %s", index > 0 ? 1 : 0,
-             (double)bytes / binary_units[index].bytes, binary_units[index].name);
+    tw_format(result.text, sizeof result.text, "%.*f %s", index > 0 ? 1 : 0,
+              (double)bytes / binary_units[index].bytes, binary_units[index].name);
     return result;
 }

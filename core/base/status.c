@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/format.h"
+
 struct tw_error {
     tw_code code;
     const char *message; /* follows the struct in the same allocation */
@@ -21,7 +23,7 @@ static tw_status create_error(tw_code code, const char *cause, const char *forma
 {
     va_list measured;
     va_copy(measured, arguments);
-    int length = vsnprintf(NULL, 0, format, measured);
+    int length = tw_format_list(NULL, 0, format, measured);
     va_end(measured);
     if (length < 0)
         return &out_of_memory;
@@ -32,7 +34,7 @@ static tw_status create_error(tw_code code, const char *cause, const char *forma
         return &out_of_memory;
 
     char *message = (char *)(error + 1);
-    vsnprintf(message, size, format, arguments);
+    tw_format_list(message, size, format, arguments);
     if (cause)
         snprintf(message + length, size - (size_t)length, ": %s", cause);
     *error = (struct tw_error){.code = code, .message = message};

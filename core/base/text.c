@@ -4,11 +4,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "core/base/format.h"
+
 void tw_text_append(tw_text *text, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    int length = vsnprintf(NULL, 0, format, arguments);
+    int length = tw_format_list(NULL, 0, format, arguments);
     va_end(arguments);
 
     if (length < 0 || !tw_arena_reserve(text->arena, &text->characters, &text->capacity,
@@ -17,7 +19,7 @@ void tw_text_append(tw_text *text, const char *format, ...)
         return;
     }
     va_start(arguments, format);
-    vsnprintf(text->characters + text->length, (size_t)length + 1, format, arguments);
+    tw_format_list(text->characters + text->length, (size_t)length + 1, format, arguments);
     va_end(arguments);
     text->length += (size_t)length;
 }

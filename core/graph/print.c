@@ -1,5 +1,7 @@
 #include "core/graph/print.h"
 
+#include "core/base/utf8.h"
+
 const char *tw_segment_name(tw_segment segment)
 {
     static const char *const names[TW_SEGMENT_COUNT] = {"forward", "backward", "update"};
@@ -9,7 +11,7 @@ const char *tw_segment_name(tw_segment segment)
 static void print_use(const tw_value *value, tw_text *text)
 {
     if (value->name)
-        tw_text_append(text, "%s", value->name);
+        tw_text_append_escaped(text, value->name, TW_ESCAPE_CONTROLS);
     else if (value->kind != TW_VALUE_CONSTANT)
         tw_text_append(text, "%%%zu", value->id);
     else if (value->shape.rank == 0)
@@ -38,8 +40,10 @@ static void print_node(const tw_node *node, tw_text *text)
         tw_text_append(text, "}");
     }
     tw_text_append(text, "  # %s", tw_segment_name(node->site.segment));
-    if (node->site.origin)
-        tw_text_append(text, ", %s", node->site.origin);
+    if (node->site.origin) {
+        tw_text_append(text, ", ");
+        tw_text_append_escaped(text, node->site.origin, TW_ESCAPE_CONTROLS);
+    }
     if (node->site.device != TW_NO_DEVICE)
         tw_text_append(text, ", device %d", node->site.device);
     tw_text_append(text, "\n");
@@ -60,8 +64,8 @@ void tw_graph_print(const tw_graph *graph, tw_text *text)
         print_effect("check", graph->checks.items[i].offender, text);
     for (size_t i = 0; i < graph->assigned.count; i++) {
         const tw_value *variable = graph->assigned.items[i];
-        tw_text_append(text, "%s ", variable->name);
-        print_effect(":=", variable->assigned, text);
+        print_use(variable, text);
+        print_effect(" :=", variable->assigned, text);
     }
     for (size_t i = 0; i < graph->results.count; i++)
         print_effect("return", graph->results.items[i], text);

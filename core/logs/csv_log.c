@@ -8,19 +8,23 @@
 #include <unistd.h>
 
 #include "core/base/file.h"
+#include "core/base/utf8.h"
 
 /* Often enough for someone who watches the file, without a system call in each short step. */
 static const double FLUSH_SECONDS = 0.2;
 
-/* Every name starts with a word of ours, so a spreadsheet takes none as a formula. */
+/* Every name starts with a word of ours, so a spreadsheet takes none as a formula. One that splits
+ * at semicolons overlooks the quotes, so those and line breaks are escaped, lest they start a cell.
+ */
 static void write_name(FILE *file, const char *name)
 {
-    bool is_quoted = strpbrk(name, ",\"\r\n") != NULL;
+    bool is_quoted = strpbrk(name, ",\"") != NULL;
     fputs(is_quoted ? ",\"" : ",", file);
-    for (; *name; name++) {
+    while (*name != '\0') {
         if (*name == '"')
             fputc('"', file);
-        fputc(*name, file);
+        tw_character character = tw_utf8_take(&name, TW_ESCAPE_CONTROLS);
+        fputs(character.text[0] == ';' ? "\\x3b" : character.text, file);
     }
     if (is_quoted)
         fputc('"', file);

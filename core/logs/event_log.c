@@ -10,6 +10,7 @@
 
 #include "core/base/clock.h"
 #include "core/base/file.h"
+#include "core/base/utf8.h"
 #include "event.pb-c.h"
 
 /* TensorBoard looks for news only every few seconds. */
@@ -103,6 +104,16 @@ static void write_scalar(tw_event_log *log, int64_t step, const char *tag, doubl
     log->has_scalars = true;
 }
 
+/* TensorBoard cannot read an event whose tag is not UTF-8. */
+static void write_detail(tw_event_log *log, int64_t step, const tw_tensor *detail)
+{
+    log->tag.length = 0;
+    tw_text_append_escaped(&log->tag, tw_tensor_name(detail), TW_ESCAPE_CONTROLS);
+    if (log->tag.failed)
+        log->error_number = ENOMEM;
+    write_scalar(log, step, tw_text_get(&log->tag), *(const double *)tw_tensor_data(detail));
+}
+
 static void flush_if_due(tw_event_log *log)
 {
     double now = tw_seconds();
@@ -124,11 +135,8 @@ void tw_event_log_write(tw_event_log *log, const tw_progress *progress)
         write_scalar(log, step, "loss", progress->loss);
         write_scalar(log, step, "learning_rate", progress->learning_rate);
         write_scalar(log, step, "seconds", progress->seconds);
-        for (size_t i = 0; i < tw_batch_count(progress->details); i++) {
-            const tw_tensor *detail = tw_batch_at(progress->details, i);
-            write_scalar(log, step, tw_tensor_name(detail),
-                         *(const double *)tw_tensor_data(detail));
-        }
+        for (size_t i = 0; i < tw_batch_count(progress->details); i++)
+            write_detail(log, step, tw_batch_at(progress->details, i));
     }
     if (progress->test) {
         write_scalar(log, step, "test/loss", progress->test->loss);
@@ -160,7 +168,7 @@ static tw_status create_file(tw_event_log *log, const char *folder)
 
 tw_status tw_event_log_open(tw_event_log *log, tw_context *context, const char *folder)
 {
-    *log = (tw_event_log){.arena.context = context};
+    *log = (tw_event_log){.arena.context = context, .tag.arena = &log->arena};
     if (!folder)
         return NULL;
     TW_TRY(create_file(log, folder));

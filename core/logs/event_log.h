@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "core/base/arena.h"
+#include "core/base/text.h"
 
 /* Writes nothing while zeroed. */
 typedef struct tw_event_log {
@@ -12,6 +12,7 @@ typedef struct tw_event_log {
     FILE *file;
     const char *path;
     TW_VECTOR(uint8_t) record;
+    tw_text tag;
     bool has_scalars;
     double flushed_at;
     int error_number;

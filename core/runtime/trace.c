@@ -1,11 +1,11 @@
 /* A profile's events as a Chrome trace. They are written one at a time, since a tree of them all
  * would be many times the size of the file. */
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "core/base/file.h"
 #include "core/base/json.h"
+#include "core/base/utf8.h"
 #include "core/graph/print.h"
 #include "core/runtime/profile.h"
 
@@ -40,12 +40,26 @@ static double microseconds(double seconds)
     return round(seconds * 1e9) / 1e3;
 }
 
+/* Cuts between characters. */
+static void shorten(const char *name, char out_name[LONGEST_NAME + 1])
+{
+    size_t length = 0;
+    for (const char *next = name; *next != '\0';) {
+        tw_utf8_take(&next, TW_ESCAPE_INVALID);
+        if (next - name > LONGEST_NAME)
+            break;
+        length = (size_t)(next - name);
+    }
+    memcpy(out_name, name, length);
+    out_name[length] = '\0';
+}
+
 static json_t *describe_event(const tw_profile *profile, const tw_profile_event *event)
 {
     tw_context *context = profile->arena->context;
     const tw_profile_row *row = event->row;
     char name[LONGEST_NAME + 1];
-    snprintf(name, sizeof name, "%s", row->origin);
+    shorten(row->origin, name);
     double start = microseconds(event->start - profile->events[0].start);
     double duration = microseconds(event->seconds);
 

@@ -43,7 +43,9 @@ def test_the_trace_is_bounded():
     assert trace["otherData"]["launches_left_out"] == timed_steps * per_step - MOST_EVENTS
 
 
-@pytest.mark.parametrize(("name", "shown"), [(b'a"\\\xc3\xa9z', "éz"), (b"line\xff\xfe", "line??")])
+@pytest.mark.parametrize(
+    ("name", "shown"), [(b'a"\\\xc3\xa9z', "éz"), (b"line\xff\xfe", r"line\xff\xfe")]
+)
 def test_odd_names_stay_valid_json(name, shown):
     model = Path("model.onnx")
     model.write_bytes(model.read_bytes().replace(b"linear", name))
