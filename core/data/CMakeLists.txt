@@ -14,6 +14,7 @@ target_sources(tw_core PRIVATE
     csv_number.c
     csv_rows.c
     csv_schema.c
+    csv_text.c
     data_file.c
     dataset.c
     fit.c
@@ -32,4 +33,5 @@ target_sources(tw_core PRIVATE
     safetensors.c
     shuffle.c
     spool.c
-    tokens.c)
+    tokens.c
+    wide_text.c)

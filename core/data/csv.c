@@ -12,6 +12,7 @@
 #include "core/data/csv_columns.h"
 #include "core/data/csv_number.h"
 #include "core/data/csv_rows.h"
+#include "core/data/wide_text.h"
 
 /* Above this, a double stands for several whole numbers. */
 static const double LARGEST_EXACT_INTEGER = 0x1p53 - 1;
@@ -20,6 +21,8 @@ typedef struct reading {
     const tw_csv_request *request;
     tw_arena *arena;
     tw_csv_table *table;
+    tw_mapping text; /* the file, or its copy in UTF-8 */
+    tw_bytes copy;
     tw_csv_layout layout;
     tw_csv_columns columns;
     tw_csv_numbers numbers;
@@ -83,8 +86,7 @@ static tw_status visit_rows(reading *self, tw_csv_rows *rows, row_handler handle
 static tw_status make_pass(reading *self, row_handler handle)
 {
     tw_csv_rows rows;
-    tw_csv_rows_open(&rows, self->arena->context, self->request->file, self->layout.delimiter,
-                     true);
+    tw_csv_rows_open(&rows, self->arena->context, &self->text, self->layout.delimiter, true);
     tw_status status = visit_rows(self, &rows, handle);
     tw_csv_rows_close(&rows);
     return status;
@@ -233,7 +235,11 @@ static tw_status describe(const reading *self, tw_csv_schema *schema)
 static tw_status read_table(reading *self)
 {
     const tw_csv_request *request = self->request;
-    TW_TRY(tw_csv_layout_detect(request->file, self->arena, &self->layout));
+    self->text = *request->file;
+    TW_TRY(tw_wide_text_decode(self->arena->context, &self->text, &self->copy));
+    tw_text_list expected;
+    TW_TRY(tw_csv_columns_expect(request, self->arena, &expected));
+    TW_TRY(tw_csv_layout_detect(&self->text, &expected, self->arena, &self->layout));
     if (self->layout.has_title)
         tw_log(self->arena->context, TW_LOG_NOTICE,
                "%s: the table starts on line %" PRId64 "; what stands above is left out",
@@ -253,6 +259,7 @@ tw_status tw_csv_read(const tw_csv_request *request, tw_arena *arena, tw_csv_tab
         return tw_out_of_memory();
     tw_status status = read_table(&self);
     freelocale(self.numbers.plain);
+    tw_bytes_release(arena->context, &self.copy);
     if (status)
         tw_csv_table_release(arena->context, out_table);
     return tw_annotate(status, "%s", request->path);

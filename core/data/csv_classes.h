@@ -19,11 +19,11 @@ void tw_csv_classes_sort(tw_csv_classes *classes);
 /* Numbers the names in their present order, from 0. */
 TW_MUST_USE tw_status tw_csv_classes_number(tw_csv_classes *classes);
 
-/* The error for an unknown name suggests the nearest. */
-TW_MUST_USE tw_status tw_csv_classes_find(const tw_csv_classes *classes, const char *name,
+/* Falls back on another letter case. The error for an unknown name suggests the nearest. */
+TW_MUST_USE tw_status tw_csv_classes_find(tw_csv_classes *classes, const char *name,
                                           double *out_number);
 
-/* Logs the numbering, and warns of names that differ only in letter case. */
+/* Logs the numbering, and warns of names that may be two spellings of one class. */
 TW_MUST_USE tw_status tw_csv_classes_report(const tw_csv_classes *classes, const char *path);
 
 #endif

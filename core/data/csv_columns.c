@@ -48,9 +48,10 @@ static tw_status add_named(const chooser *self, const char *name)
     return add_feature(self, column);
 }
 
-static tw_status add_listed(const chooser *self, const char *list)
+/* Appends the names in the text of --feature-columns. */
+static tw_status split_list(const char *list, tw_arena *arena, tw_text_list *names)
 {
-    char *rest = tw_arena_copy_text(self->arena, list);
+    char *rest = tw_arena_copy_text(arena, list);
     if (!rest)
         return tw_out_of_memory();
     while (rest) {
@@ -58,17 +59,34 @@ static tw_status add_listed(const chooser *self, const char *list)
         name += strspn(name, " ");
         for (size_t length = strlen(name); length > 0 && name[length - 1] == ' '; length--)
             name[length - 1] = '\0';
-        TW_TRY(add_named(self, name));
+        if (!TW_APPEND(arena, names, name))
+            return tw_out_of_memory();
     }
     return NULL;
 }
 
-static tw_status add_known(const chooser *self)
+static tw_status add_each(const chooser *self, const tw_text_list *names)
 {
-    const tw_text_list *names = &self->request->known.features;
     for (size_t i = 0; i < names->count; i++)
-        TW_TRY(tw_annotate(add_named(self, names->items[i]), "looking for the training columns"));
+        TW_TRY(add_named(self, names->items[i]));
     return NULL;
+}
+
+static tw_status add_listed(const chooser *self, const char *list)
+{
+    tw_text_list names = {0};
+    TW_TRY(split_list(list, self->arena, &names));
+    return add_each(self, &names);
+}
+
+/* A file without a header can follow only training data that had none either. */
+static bool follows_training_data(const chooser *self)
+{
+    const tw_text_list *known = &self->request->known.features;
+    for (size_t i = 0; i < known->count && !self->layout->has_header; i++)
+        if (!tw_map_find_name(&self->layout->by_name, known->items[i]))
+            return false;
+    return known->count > 0;
 }
 
 /* pandas and R write row numbers in a column without a name, which pandas reads back as this. */
@@ -101,6 +119,33 @@ static int64_t input_width(tw_shape shape)
     return tw_shape_is_valid(shape) ? tw_shape_count(shape) : TW_FREE;
 }
 
+/* NULL when memory runs out. */
+static const char *list_features(const chooser *self)
+{
+    size_t count = self->columns->features.count;
+    tw_text names = {.arena = self->arena};
+    for (size_t i = 0; i < count && i < MOST_LISTED_COLUMNS; i++)
+        tw_text_append_item(&names, self->layout->names.items[self->columns->features.items[i]]);
+    if (count > MOST_LISTED_COLUMNS)
+        tw_text_append_item(&names, "...");
+    return names.failed ? NULL : tw_text_get(&names);
+}
+
+/* Nothing else would show that the file has its columns in another order than the model. */
+static tw_status report_order(const chooser *self)
+{
+    if (self->columns->features.count < 2)
+        return NULL;
+    const char *names = list_features(self);
+    if (!names)
+        return tw_out_of_memory();
+    tw_log(self->arena->context, TW_LOG_NOTICE,
+           "%s: the input '%s' takes the columns in the file's order (%s); --feature-columns "
+           "chooses another",
+           self->request->path, self->request->features->name, names);
+    return NULL;
+}
+
 static tw_status check_width(const chooser *self)
 {
     const tw_tensor *input = self->request->features;
@@ -111,16 +156,27 @@ static tw_status check_width(const chooser *self)
     if (width == TW_FREE || (size_t)width == count)
         return NULL;
 
-    tw_text names = {.arena = self->arena};
-    for (size_t i = 0; i < count && i < MOST_LISTED_COLUMNS; i++)
-        tw_text_append_item(&names, self->layout->names.items[self->columns->features.items[i]]);
-    if (names.failed)
+    const char *names = list_features(self);
+    if (!names)
         return tw_out_of_memory();
     return tw_fail(TW_INVALID_DATA,
-                   "found %zu feature columns (%s%s), expected %" PRId64 " for the input '%s'; "
+                   "found %zu feature columns (%s), expected %" PRId64 " for the input '%s'; "
                    "choose them with --feature-columns",
-                   count, tw_text_get(&names), count > MOST_LISTED_COLUMNS ? ", ..." : "", width,
-                   input->name);
+                   count, names, width, input->name);
+}
+
+tw_status tw_csv_columns_expect(const tw_csv_request *request, tw_arena *arena,
+                                tw_text_list *out_names)
+{
+    *out_names = (tw_text_list){0};
+    const char *labels[] = {"label", request->label_column, request->known.label};
+    for (size_t i = 0; i < TW_COUNT_OF(labels); i++)
+        if (labels[i] && !TW_APPEND(arena, out_names, labels[i]))
+            return tw_out_of_memory();
+    for (size_t i = 0; i < request->known.features.count; i++)
+        if (!TW_APPEND(arena, out_names, request->known.features.items[i]))
+            return tw_out_of_memory();
+    return request->feature_columns ? split_list(request->feature_columns, arena, out_names) : NULL;
 }
 
 tw_status tw_csv_columns_choose(const tw_csv_request *request, const tw_csv_layout *layout,
@@ -129,11 +185,16 @@ tw_status tw_csv_columns_choose(const tw_csv_request *request, const tw_csv_layo
     *out_columns = (tw_csv_columns){.label = TW_NO_COLUMN};
     const chooser self = {request, layout, arena, out_columns};
     TW_TRY(choose_label(&self));
-    if (request->feature_columns)
+    if (request->feature_columns) {
         TW_TRY(add_listed(&self, request->feature_columns));
-    else if (request->known.features.count > 0 && layout->has_header)
-        TW_TRY(add_known(&self));
-    else
-        TW_TRY(add_all(&self));
-    return check_width(&self);
+        return check_width(&self);
+    }
+    if (follows_training_data(&self)) {
+        TW_TRY(tw_annotate(add_each(&self, &request->known.features),
+                           "looking for the training columns"));
+        return check_width(&self);
+    }
+    TW_TRY(add_all(&self));
+    TW_TRY(check_width(&self));
+    return report_order(&self);
 }

@@ -10,6 +10,10 @@ typedef struct tw_csv_columns {
     size_t label; /* or TW_NO_COLUMN */
 } tw_csv_columns;
 
+/* The names by which the request knows columns, in arena. */
+TW_MUST_USE tw_status tw_csv_columns_expect(const tw_csv_request *request, tw_arena *arena,
+                                            tw_text_list *out_names);
+
 /* Follows the request's options, or else what is known of the training data, or else the defaults.
  * The result lies in arena. Errors do not name the file. */
 TW_MUST_USE tw_status tw_csv_columns_choose(const tw_csv_request *request,

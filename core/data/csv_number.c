@@ -9,6 +9,9 @@ enum {
     GROUP_DIGITS = 3
 };
 
+/* Spreadsheets in some languages write this in place of a hyphen. */
+static const char MINUS_SIGN[] = "\xE2\x88\x92";
+
 static size_t count_digits(const char *text)
 {
     return strspn(text, "0123456789");
@@ -19,9 +22,19 @@ static const char *skip_sign(const char *text)
     return text + (*text == '+' || *text == '-');
 }
 
+static bool has_minus_sign(const char *cell)
+{
+    return *cell == *MINUS_SIGN && strncmp(cell, MINUS_SIGN, strlen(MINUS_SIGN)) == 0;
+}
+
+static const char *skip_leading_sign(const char *cell)
+{
+    return has_minus_sign(cell) ? cell + strlen(MINUS_SIGN) : skip_sign(cell);
+}
+
 bool tw_csv_is_number(const char *cell)
 {
-    const char *next = skip_sign(cell);
+    const char *next = skip_leading_sign(cell);
     size_t digits = count_digits(next);
     next += digits;
     if (*next == '.' || *next == ',') {
@@ -48,7 +61,7 @@ bool tw_csv_is_missing(const char *cell)
 /* As 1,234 may, but not 0,234 or 1,23. */
 static bool may_be_grouped(const char *number)
 {
-    const char *digits = skip_sign(number);
+    const char *digits = skip_leading_sign(number);
     size_t leading = count_digits(digits);
     if (leading == 0 || leading > GROUP_DIGITS || digits[0] == '0')
         return false;
@@ -77,18 +90,20 @@ tw_status tw_csv_number_read(tw_csv_numbers *numbers, const char *cell, int64_t 
 {
     if (!tw_csv_is_number(cell))
         return tw_fail(TW_INVALID_DATA,
-                       "found '%.80s', expected a number without units or thousands separators; "
-                       "correct it, remove the row, or choose other columns",
+                       "found '%.80s', expected a finite number such as -1234.5, without units or "
+                       "thousands separators; correct it, remove the row, or choose other columns",
                        cell);
 
     char plain[TW_CSV_NUMBER_BYTES];
-    memcpy(plain, cell, strlen(cell) + 1);
+    const char *digits = skip_leading_sign(cell);
+    memcpy(plain, digits, strlen(digits) + 1);
     char *mark = strpbrk(plain, ".,");
     if (mark) {
         TW_TRY(note_mark(numbers, *mark, cell, line));
         *mark = '.';
     }
-    *out_number = strtod_l(plain, NULL, numbers->plain);
+    double magnitude = strtod_l(plain, NULL, numbers->plain);
+    *out_number = *cell == '-' || has_minus_sign(cell) ? -magnitude : magnitude;
     return NULL;
 }
 

@@ -1,16 +1,17 @@
 #include "core/data/csv_rows.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <string.h>
+
+#include "core/data/spool.h"
 
 enum {
     PARSER_GROWTH_BYTES = 1 << 16,
     EVICTION_BYTES = 1 << 22,
-    FIRST_NON_ASCII = 0x80,
-    UTF8_TWO_BYTE_LEAD = 0xC0,
-    UTF8_PAYLOAD_BITS = 6,
 };
+
+_Static_assert((size_t)EVICTION_BYTES > TW_SPOOL_HEAP_BYTES,
+               "converted text may lie in the heap, where evicting would erase it");
 
 static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
 
@@ -20,58 +21,18 @@ static int is_space(unsigned char character)
     return character == ' ';
 }
 
-static bool is_padding(char character)
-{
-    return character == ' ' || character == '\t';
-}
-
-static bool is_utf8(const char *text, size_t length)
-{
-    size_t ascii = 0;
-    while (ascii < length && (unsigned char)text[ascii] < FIRST_NON_ASCII)
-        ascii++;
-    if (ascii == length)
-        return true;
-    json_t *checked = json_stringn(text, length);
-    bool is_valid = checked != NULL;
-    json_decref(checked);
-    return is_valid;
-}
-
-/* Text that is not UTF-8 is taken as Latin-1. Writes at most 2 * length bytes. */
-static char *copy_as_utf8(char *target, const char *text, size_t length)
-{
-    bool is_latin1 = !is_utf8(text, length);
-    for (size_t i = 0; i < length; i++) {
-        unsigned char byte = (unsigned char)text[i];
-        if (is_latin1 && byte >= FIRST_NON_ASCII) {
-            *target++ = (char)(UTF8_TWO_BYTE_LEAD | byte >> UTF8_PAYLOAD_BITS);
-            byte = FIRST_NON_ASCII | byte % (1U << UTF8_PAYLOAD_BITS);
-        }
-        *target++ = (char)byte;
-    }
-    return target;
-}
-
 static void take_cell(void *cell, size_t length, void *user_data)
 {
     tw_csv_rows *rows = user_data;
-    const char *text = cell;
-    for (; length > 0 && is_padding(text[0]); length--)
-        text++;
-    while (length > 0 && is_padding(text[length - 1]))
-        length--;
-
     size_t start = rows->text.count;
     if (!TW_APPEND(&rows->arena, &rows->starts, start) ||
         !tw_arena_reserve(&rows->arena, &rows->text.items, &rows->text.capacity,
-                          start + 2 * length + 1, 1)) {
+                          start + TW_CSV_TEXT_GROWTH * length + 1, 1)) {
         rows->failed = true;
         return;
     }
-    char *end = copy_as_utf8(rows->text.items + start, text, length);
-    *end = '\0';
-    rows->text.count = (size_t)(end + 1 - rows->text.items);
+    length = tw_csv_decode(&rows->decoder, cell, length, rows->text.items + start);
+    rows->text.count = start + length + 1;
     if (length > 0)
         rows->extent = rows->starts.count;
 }
@@ -100,6 +61,7 @@ void tw_csv_rows_open(tw_csv_rows *rows, tw_context *context, const tw_mapping *
 void tw_csv_rows_close(tw_csv_rows *rows)
 {
     csv_free(&rows->parser);
+    tw_csv_decoder_close(&rows->decoder);
     tw_arena_release(&rows->arena);
 }
 
@@ -123,8 +85,8 @@ static tw_status parse_line(tw_csv_rows *rows)
         length++;
     if (memchr(line, '\0', length))
         return tw_fail(TW_INVALID_DATA,
-                       "line %" PRId64 " holds binary data or UTF-16 text; unpack the file if it "
-                       "is compressed, or save it as CSV in UTF-8",
+                       "line %" PRId64 " holds binary data, or UTF-16 without a byte-order mark; "
+                       "unpack the file if it is compressed, or save it as CSV in UTF-8",
                        rows->next_line);
 
     bool has_crlf = length + 1 < left && line[length] == '\r' && line[length + 1] == '\n';

@@ -6,6 +6,7 @@
 
 #include "core/base/arena.h"
 #include "core/base/file.h"
+#include "core/data/csv_text.h"
 
 typedef struct tw_csv_rows {
     /* The latest row. */
@@ -18,6 +19,7 @@ typedef struct tw_csv_rows {
     size_t position, evicted;
     int64_t next_line;
     struct csv_parser parser;
+    tw_csv_decoder decoder;
     TW_VECTOR(char) text;
     TW_VECTOR(size_t) starts; /* of each cell in text */
     bool row_ended, failed;

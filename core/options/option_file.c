@@ -4,9 +4,12 @@
 
 #include <jansson.h>
 #include <limits.h>
+#include <math.h>
 #include <string.h>
 
 #include "core/base/file.h"
+#include "core/base/number.h"
+#include "core/data/wide_text.h"
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
@@ -21,6 +24,26 @@ typedef struct reader {
     tw_option_values *values;
 } reader;
 
+/* For the slips that jansson's own words do not name. */
+static const char *remedy_for(const reader *file, const json_error_t *error)
+{
+    size_t size = (size_t)(file->end - file->next);
+    if (json_error_code(error) == json_error_invalid_utf8 || memchr(file->next, '\0', size))
+        return "; save the file as UTF-8";
+    if (error->position <= 0 || (size_t)error->position > size)
+        return "";
+    const char *last = file->next + error->position - 1;
+    if (*last == '/' || *last == '#')
+        return "; JSON has no comments";
+    if (*last == '\'')
+        return "; JSON takes double quotes";
+    if (*last != '}' && *last != ']')
+        return "";
+    while (last > file->next && strchr(" \t\r\n", last[-1]))
+        last--;
+    return last > file->next && last[-1] == ',' ? "; remove the comma before it" : "";
+}
+
 static tw_status check_syntax(const reader *file)
 {
     json_error_t error;
@@ -28,8 +51,8 @@ static tw_status check_syntax(const reader *file)
     if (!root) {
         if (error.text[0] == '\0' || json_error_code(&error) == json_error_out_of_memory)
             return tw_out_of_memory();
-        return tw_fail(TW_INVALID_ARGUMENT, "%s:%d: invalid JSON: %s", file->path, error.line,
-                       error.text);
+        return tw_fail(TW_INVALID_ARGUMENT, "%s:%d: invalid JSON: %s%s", file->path, error.line,
+                       error.text, remedy_for(file, &error));
     }
     bool is_object = json_is_object(root);
     json_decref(root);
@@ -179,6 +202,19 @@ static const char *expected_json(tw_option_type type)
     }
 }
 
+/* JSON has one kind of number, so 2.0 and 1e5 are whole. Any other text is left as it is. */
+static tw_status spell_as_integer(tw_arena *arena, const char **text)
+{
+    const double largest_exact = 0x1p53;
+    double number;
+    tw_status status = tw_parse_real(*text, &number);
+    bool is_whole = !status && number == trunc(number) && fabs(number) < largest_exact;
+    tw_status_destroy(status);
+    if (is_whole)
+        *text = tw_arena_format(arena, "%.0f", number);
+    return *text ? NULL : tw_out_of_memory();
+}
+
 static tw_status read_single_value(reader *file, const tw_option *option)
 {
     json_type found;
@@ -188,6 +224,8 @@ static tw_status read_single_value(reader *file, const tw_option *option)
         return NULL;
 
     tw_option_type type = option->info.type;
+    if (type == TW_OPTION_INTEGER && found == JSON_REAL && strpbrk(text, ".eE"))
+        TW_TRY(spell_as_integer(file->values->arena, &text));
     bool takes_number = type == TW_OPTION_INTEGER || type == TW_OPTION_REAL;
     if (found == JSON_STRING || (takes_number && found == JSON_REAL) ||
         (type == TW_OPTION_FLAG && (found == JSON_TRUE || found == JSON_FALSE)))
@@ -261,7 +299,13 @@ tw_status tw_option_file_read(const char *path, tw_option_values *values)
 {
     tw_mapping mapping;
     TW_TRY(tw_mapping_open(path, &mapping));
-    tw_status status = read_object(path, &mapping, values);
+    tw_context *context = values->arena->context;
+    tw_mapping text = mapping;
+    tw_bytes copy;
+    tw_status status = tw_annotate(tw_wide_text_decode(context, &text, &copy), "%s", path);
+    if (!status)
+        status = read_object(path, &text, values);
+    tw_bytes_release(context, &copy);
     tw_mapping_close(&mapping);
     return status;
 }

@@ -41,25 +41,43 @@ READABLE = {
     "plain": [PLAIN],
     "no last newline": [PLAIN.rstrip()],
     "byte-order mark": ["\ufeff" + PLAIN, "--feature-columns=a,b,c,d"],
+    **{
+        encoding: [("\ufeff" + NAMED).replace("\n", "\r\n").encode(encoding), "--label-column=kind"]
+        for encoding in ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+    },
     "crlf": [PLAIN.replace("\n", "\r\n")],
     "cr": [PLAIN.replace("\n", "\r")],
     "quotes": [each_line('"{}"').replace(",", '","')],
     "spaces": [PLAIN.replace(",", " , ")],
+    "no-break spaces": [PLAIN.replace(",", "\xa0,\xa0")],
+    "minus signs": [PLAIN.replace(",-", ",\N{MINUS SIGN}")],
     "blank rows": ["\n" + PLAIN.replace("\n", "\n\n,,,,\n \n")],
     "trailing delimiters": [each_line("{},,")],
     "semicolons": [PLAIN.replace(",", ";")],
     "decimal commas": [PLAIN.replace(",", ";").replace(".", ",")],
     "tabs": [PLAIN.replace(",", "\t")],
+    "named delimiter": ["sep=;\r\n" + PLAIN.replace(",", ";")],
     "title": ["Results; final\nExported,2024\n\n" + PLAIN],
     "padded title": ["Results,,,,\n" + PLAIN],
     "letter case": [PLAIN.upper(), "--feature-columns=a, b, c, d"],
     "no header": [ROWS, "--label-column=5"],
     "numbered header": ["0,1,2,3,label\n" + ROWS],
+    "years for names": ["2019,2020,2021,2022,Kind\n" + ROWS, "--label-column=kind"],
+    "years for features": [
+        "2019,2020,2021,2022,kind\n" + ROWS,
+        "--feature-columns=2019,2020,2021,2022",
+        "--label-column=5",
+    ],
+    "empty unused cells": [
+        each_line("{},x,").replace(",x,", ",,y", 1),
+        "--feature-columns=1,2,3,4",
+    ],
     "index column": ["," + HEADER + each_line("7,{}", ROWS)],
     "unused text": [each_line('"x, ""y""\nz",{}'), "--feature-columns=a,b,c,d"],
     "whole floats": [HEADER + each_line("{}.0", ROWS)],
     "text labels": [NAMED, "--label-column=kind"],
     "latin-1": [NAMED.replace("kind", "espèce").encode("latin-1"), "--label-column=espèce"],
+    "windows-1252": [NAMED.replace("kind", "cœur €").encode("cp1252"), "--label-column=cœur €"],
     "text labels without header": [NAMED.partition("\n")[2], "--label-column=5"],
 }
 
@@ -97,7 +115,8 @@ REFUSED = {
     "too many columns": ["id," + HEADER + each_line("7,{}", ROWS), "(id, a", "expected 4"],
     "only a header": [HEADER, "no rows"],
     "only blanks": ["\n\n", "no table"],
-    "utf-16": [PLAIN.encode("utf-16"), "UTF-16", "UTF-8"],
+    "utf-16 without a mark": [PLAIN.encode("utf-16-le"), "UTF-16", "UTF-8"],
+    "utf-16 cut short": [PLAIN.encode("utf-16")[:-1], "line 4", "UTF-16LE", "cut short"],
 }
 
 
@@ -106,6 +125,68 @@ def test_refused(model, variant):
     content, *fragments = REFUSED[variant]
     write(content)
     assert_refused(TRAIN, "data.csv", *fragments)
+
+
+@pytest.mark.parametrize(
+    ("first_row", "cause"),
+    [
+        ("inf,5,6,7,0", "'inf' among numbers"),
+        ("1 kg,5,#DIV/0!,7,0", "'1 kg' among numbers"),
+        ("NA,,NA,?,NA", "missing"),
+    ],
+)
+def test_a_faulty_first_row_is_not_dropped_as_a_header(model, first_row, cause):
+    write(f"{first_row}\n{ROWS}")
+    assert_refused([*EVAL, "--label-column=5"], "line 1", cause)
+
+
+@pytest.mark.parametrize("path", ["DATA.CSV", "data.Tsv"])
+def test_the_extension_may_be_in_any_case(model, path):
+    write(PLAIN, path)
+    metrics = run_json("eval", "model.onnx", f"--test-data={path}", "--loss=cross-entropy")
+    assert metrics["loss"] == pytest.approx(model.loss(), 1e-6)
+
+
+def test_the_order_of_columns_is_told_unless_it_is_known(model):
+    write(PLAIN)
+    notice = "in the file's order (a, b, c, d)"
+    assert notice in run(*EVAL).stderr
+    assert notice not in run(*EVAL, "--feature-columns=a,b,c,d").stderr
+    run(*TRAIN, "--save-model=model.onnx")
+    assert notice not in run(*EVAL).stderr
+
+
+def test_files_without_a_header_follow_training_data_without_one(model):
+    write(ROWS)
+    columns = ("--label-column=5", "--feature-columns=4,3,2,1")
+    run(*TRAIN, *columns, "--learning-rate=0", "--save-model=model.onnx")
+    model.x = FEATURES[:, ::-1]
+    assert run_json(*EVAL)["loss"] == pytest.approx(model.loss(), 1e-6)
+
+
+LATER_FILES = {
+    "letter case": NAMED.replace("Zebra", "ZEBRA").replace("ant", "Ant").replace("kind", "Kind"),
+    "no-break space": NAMED.replace("ant", "ant\xa0"),
+    "windows-1252": NAMED.replace(",", ";").replace(".", ",").encode("cp1252"),
+    "utf-16": NAMED.replace(",", "\t").encode("utf-16"),
+}
+
+
+@pytest.mark.parametrize("variant", LATER_FILES)
+def test_test_data_may_be_saved_in_another_way(model, variant):
+    write(NAMED)
+    run(*TRAIN, "--label-column=kind", "--learning-rate=0", "--save-model=model.onnx")
+    write(LATER_FILES[variant])
+    assert run_json(*EVAL)["loss"] == pytest.approx(model.loss(), 1e-6)
+
+
+def test_accents_that_only_look_alike_are_named(model):
+    separate = "e\N{COMBINING ACUTE ACCENT}meu"
+    write(NAMED)
+    write(NAMED.replace("émeu", separate), "test.csv")
+    assert_refused([*TRAIN, "--label-column=kind", "--test-data=test.csv"], "test.csv", "NFD")
+    write(NAMED.replace("ant", separate))
+    assert "NFD" in run(*TRAIN, "--label-column=kind").stderr
 
 
 def test_training_equals_that_on_arrays(model):
