@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/graph/view.h"
 #include "tests/cpu/images.h"
 #include "tests/cuda/compare.h"
 #include "tests/cuda/stand_ins/control.h"
@@ -104,6 +105,57 @@ START_TEST(each_shape_asks_the_heuristics_once)
     ck_assert_int_eq(used.convolutions, TW_COUNT_OF(batches));
     ck_assert_int_eq(used.heuristics, 2);
     tw_graph_destroy(graph);
+}
+END_TEST
+
+typedef struct prepared_conv {
+    const tw_kernel_def *definition;
+    tw_kernel *kernel;
+    bool has_asked_heuristics;
+} prepared_conv;
+
+static prepared_conv prepare_conv(const tw_target *gpu, int64_t images)
+{
+    tw_graph *graph = conv_graph(FORWARD, TW_F32, images);
+    const tw_node *node = graph->results.items[0]->producer;
+    tw_node_view view = tw_node_describe(node, tw_node_dense_layouts(node, &graph->arena));
+    tw_message message;
+    prepared_conv conv = {.definition = tw_target_find_kernel(gpu, &view, &message)};
+    ck_assert_msg(conv.definition, "%s", message.text);
+
+    usage start = usage_since((usage){0});
+    size_t scratch_bytes;
+    tw_code code =
+        conv.definition->prepare(gpu->device, &view, &conv.kernel, &scratch_bytes, &message);
+    ck_assert_msg(code == TW_OK, "%s", message.text);
+    conv.has_asked_heuristics = usage_since(start).heuristics > 0;
+    tw_graph_destroy(graph);
+    return conv;
+}
+
+static bool is_looked_up(const tw_target *gpu, int64_t images)
+{
+    prepared_conv conv = prepare_conv(gpu, images);
+    conv.definition->release(conv.kernel);
+    return conv.has_asked_heuristics;
+}
+
+START_TEST(changing_shapes_push_out_only_old_plans_that_nothing_runs)
+{
+    const int64_t in_use = 1, oldest = 2, newest = 300;
+    tw_devices devices = {0};
+    tw_device_request request = {.list = "cuda", .strict = true};
+    TW_ASSERT_OK(tw_devices_open(&devices, tw_test_context(), &request));
+    const tw_target *gpu = devices.targets.items[0];
+
+    prepared_conv held = prepare_conv(gpu, in_use);
+    for (int64_t images = oldest; images <= newest; images++)
+        ck_assert(is_looked_up(gpu, images));
+    ck_assert(!is_looked_up(gpu, in_use));
+    ck_assert(!is_looked_up(gpu, newest));
+    ck_assert(is_looked_up(gpu, oldest));
+    held.definition->release(held.kernel);
+    tw_devices_close(&devices);
 }
 END_TEST
 
@@ -375,6 +427,7 @@ Suite *tw_test_suite(void)
     TCase *convolution = tw_test_case(suite, "convolution");
     tcase_add_checked_fixture(convolution, NULL, restore_stand_ins);
     tcase_add_loop_test(convolution, each_shape_asks_the_heuristics_once, 0, DIRECTIONS);
+    tcase_add_test(convolution, changing_shapes_push_out_only_old_plans_that_nothing_runs);
     tcase_add_loop_test(convolution, the_workspace_stays_under_its_cap, 0, DIRECTIONS);
     tcase_add_loop_test(convolution, a_batch_too_large_for_the_workspace_is_taken_in_parts,
                         TO_INPUT, DIRECTIONS);

@@ -8,11 +8,16 @@
 /* The heuristics may list each algorithm under two math types. */
 #define MOST_SUGGESTIONS (2 * CUDNN_CONVOLUTION_FWD_ALGO_COUNT)
 
+/* Plans that no routine runs are kept for shapes that come back, but a model whose shapes vary must
+ * not make the list grow without end. */
+#define MOST_IDLE_PLANS 256
+
 struct tw_cuda_conv_plan {
     tw_cuda_conv_plan *next;
     const tw_cuda_dnn *dnn;
     tw_cuda_conv_problem problem;
     bool is_refused;
+    size_t users; /* the steps of routines that run it */
 
     cudnnTensorDescriptor_t x, y;
     cudnnFilterDescriptor_t w;
@@ -229,6 +234,32 @@ static cudnnStatus_t choose_algorithm(tw_cuda_conv_plan *plan, const tw_cuda_set
     return CUDNN_STATUS_NOT_SUPPORTED;
 }
 
+static void destroy(tw_cuda_conv_plan *plan)
+{
+    tw_cuda_dnn_destroy_descriptor(plan->dnn, plan->x);
+    tw_cuda_dnn_destroy_descriptor(plan->dnn, plan->y);
+    if (plan->w)
+        (void)plan->dnn->cudnn.cudnnDestroyFilterDescriptor(plan->w);
+    if (plan->conv)
+        (void)plan->dnn->cudnn.cudnnDestroyConvolutionDescriptor(plan->conv);
+    free(plan);
+}
+
+static void drop_oldest_idle_plans(tw_cuda_dnn *dnn)
+{
+    size_t idle_count = 0;
+    for (tw_cuda_conv_plan **link = &dnn->conv_plans; *link;) {
+        tw_cuda_conv_plan *plan = *link;
+        idle_count += plan->users == 0;
+        if (plan->users == 0 && idle_count > MOST_IDLE_PLANS) {
+            *link = plan->next;
+            destroy(plan);
+        } else {
+            link = &plan->next;
+        }
+    }
+}
+
 static tw_cuda_conv_plan *add_plan(tw_cuda_builder *builder, tw_cuda_dnn *dnn,
                                    const tw_cuda_conv_problem *problem)
 {
@@ -240,11 +271,12 @@ static tw_cuda_conv_plan *add_plan(tw_cuda_builder *builder, tw_cuda_dnn *dnn,
     const cudnnStatus_t status = choose_algorithm(plan, &builder->device->settings);
     plan->is_refused = tw_cuda_cudnn_is_refusal(status);
     if (!plan->is_refused && !tw_cuda_dnn_keep_status(builder, status, "plan a convolution")) {
-        tw_cuda_conv_plans_destroy(plan);
+        destroy(plan);
         return NULL;
     }
     plan->next = dnn->conv_plans;
     dnn->conv_plans = plan;
+    drop_oldest_idle_plans(dnn);
     return plan;
 }
 
@@ -269,6 +301,12 @@ static tw_code run(void *state, void *const *addresses, CUstream stream, tw_mess
                                "run a convolution", out_error);
 }
 
+static void let_go(void *state)
+{
+    tw_cuda_conv_plan *plan = state;
+    plan->users--;
+}
+
 void tw_cuda_add_planned_conv(tw_cuda_builder *builder, tw_cuda_conv_plan *plan,
                               const tw_cuda_place *places)
 {
@@ -276,7 +314,9 @@ void tw_cuda_add_planned_conv(tw_cuda_builder *builder, tw_cuda_conv_plan *plan,
     memcpy(with_workspace, places, TW_CUDA_CONV_ROLES * sizeof *places);
     if (plan->workspace_bytes > 0)
         with_workspace[TW_CUDA_CONV_ROLES] = tw_cuda_reserve(builder, plan->workspace_bytes);
+    plan->users++;
     tw_cuda_add_call(builder, &(tw_cuda_call){.run = run,
+                                              .destroy = let_go,
                                               .state = plan,
                                               .places = with_workspace,
                                               .place_count = TW_CUDA_CONV_ROLES + 1});
@@ -287,12 +327,6 @@ void tw_cuda_conv_plans_destroy(tw_cuda_conv_plan *first)
     while (first) {
         tw_cuda_conv_plan *plan = first;
         first = plan->next;
-        tw_cuda_dnn_destroy_descriptor(plan->dnn, plan->x);
-        tw_cuda_dnn_destroy_descriptor(plan->dnn, plan->y);
-        if (plan->w)
-            (void)plan->dnn->cudnn.cudnnDestroyFilterDescriptor(plan->w);
-        if (plan->conv)
-            (void)plan->dnn->cudnn.cudnnDestroyConvolutionDescriptor(plan->conv);
-        free(plan);
+        destroy(plan);
     }
 }

@@ -1,4 +1,4 @@
-/* How cuDNN runs one convolution: its descriptors and its algorithm, chosen once for a device. */
+/* How cuDNN runs one convolution: its descriptors and its algorithm. */
 #ifndef TW_CUDA_DNN_CONV_PLAN_H
 #define TW_CUDA_DNN_CONV_PLAN_H
 
@@ -24,8 +24,8 @@ typedef struct tw_cuda_conv_problem {
 
 typedef struct tw_cuda_conv_plan tw_cuda_conv_plan;
 
-/* The plan belongs to the device. NULL if cuDNN has no algorithm that the settings allow, or if the
- * builder has failed. */
+/* The plan belongs to the device, and lasts until the next search unless a routine runs it. NULL if
+ * cuDNN has no algorithm that the settings allow, or if the builder has failed. */
 tw_cuda_conv_plan *tw_cuda_conv_plan_find(tw_cuda_builder *builder,
                                           const tw_cuda_conv_problem *problem);
 

@@ -8,7 +8,7 @@
 typedef struct tw_cuda_dnn {
     tw_cuda_cudnn cudnn;
     cudnnHandle_t handle;
-    struct tw_cuda_conv_plan *conv_plans; /* a list of all that were made */
+    struct tw_cuda_conv_plan *conv_plans; /* a list, newest first */
 } tw_cuda_dnn;
 
 /* Loads cuDNN if no kernel of the device has needed it yet. NULL if the builder has failed. */
