@@ -1,7 +1,6 @@
 /* From a sample's tables to ONNX, so that it takes the same way as a user's model.
  *
  * protobuf-c's messages have no const, but packing only reads them. */
-#include <assert.h>
 #include <string.h>
 
 #include "core/base/map.h"
@@ -12,8 +11,6 @@
 enum {
     IR_VERSION = 11,
     OPSET = 23,
-    MOST_ITEMS = 24, /* in any list of a graph */
-    MOST_AXES = 4,
 };
 
 /* Each of these holds a message together with those that it points to. */
@@ -23,23 +20,13 @@ typedef struct declaration {
     Onnx__TypeProto type;
     Onnx__TypeProto__Tensor tensor;
     Onnx__TensorShapeProto shape;
-    Onnx__TensorShapeProto__Dimension sizes[MOST_AXES], *size_list[MOST_AXES];
+    Onnx__TensorShapeProto__Dimension sizes[TW_MAX_RANK], *size_list[TW_MAX_RANK];
 } declaration;
 
 typedef struct node {
     Onnx__NodeProto proto;
     Onnx__AttributeProto attributes[TW_SAMPLE_ATTRIBUTES], *attribute_list[TW_SAMPLE_ATTRIBUTES];
 } node;
-
-typedef struct graph {
-    Onnx__GraphProto proto;
-    declaration inputs[MOST_ITEMS], loss;
-    Onnx__TensorProto weights[MOST_ITEMS];
-    node nodes[MOST_ITEMS];
-    Onnx__ValueInfoProto *input_list[MOST_ITEMS], *output;
-    Onnx__TensorProto *weight_list[MOST_ITEMS];
-    Onnx__NodeProto *node_list[MOST_ITEMS];
-} graph;
 
 void *tw_sample_draw(const tw_sample_tensor *tensor, uint64_t seed, tw_arena *arena)
 {
@@ -130,41 +117,61 @@ static Onnx__NodeProto *encode_node(const tw_sample_node *source, node *out)
     return proto;
 }
 
-static tw_status encode_graph(const tw_sample *sample, uint64_t seed, tw_arena *arena, graph *out)
+static bool add_inputs(const tw_sample_tensor *inputs, tw_arena *arena, Onnx__GraphProto *graph)
 {
-    Onnx__GraphProto *proto = &out->proto;
-    onnx__graph_proto__init(proto);
-    proto->input = out->input_list;
-    for (size_t i = 0; sample->inputs[i].name; i++, proto->n_input++) {
-        assert(i < MOST_ITEMS);
-        proto->input[i] = declare(&sample->inputs[i], &out->inputs[i]);
+    TW_VECTOR(Onnx__ValueInfoProto *) list = {0};
+    for (const tw_sample_tensor *input = inputs; input->name; input++) {
+        declaration *encoded = tw_arena_allocate(arena, 1, sizeof *encoded);
+        if (!encoded || !TW_APPEND(arena, &list, declare(input, encoded)))
+            return false;
     }
-    proto->initializer = out->weight_list;
-    for (size_t i = 0; sample->weights[i].name; i++, proto->n_initializer++) {
-        assert(i < MOST_ITEMS);
-        void *elements = tw_sample_draw(&sample->weights[i], seed, arena);
-        if (!elements)
-            return tw_out_of_memory();
-        proto->initializer[i] = encode_weight(&sample->weights[i], elements, &out->weights[i]);
+    graph->input = list.items;
+    graph->n_input = list.count;
+    return true;
+}
+
+static bool add_weights(const tw_sample_tensor *weights, uint64_t seed, tw_arena *arena,
+                        Onnx__GraphProto *graph)
+{
+    TW_VECTOR(Onnx__TensorProto *) list = {0};
+    for (const tw_sample_tensor *weight = weights; weight->name; weight++) {
+        void *elements = tw_sample_draw(weight, seed, arena);
+        Onnx__TensorProto *encoded = tw_arena_allocate(arena, 1, sizeof *encoded);
+        if (!elements || !encoded ||
+            !TW_APPEND(arena, &list, encode_weight(weight, elements, encoded)))
+            return false;
     }
-    proto->node = out->node_list;
-    for (size_t i = 0; sample->nodes[i].op; i++, proto->n_node++) {
-        assert(i < MOST_ITEMS);
-        proto->node[i] = encode_node(&sample->nodes[i], &out->nodes[i]);
+    graph->initializer = list.items;
+    graph->n_initializer = list.count;
+    return true;
+}
+
+static bool add_nodes(const tw_sample_node *nodes, tw_arena *arena, Onnx__GraphProto *graph)
+{
+    TW_VECTOR(Onnx__NodeProto *) list = {0};
+    for (const tw_sample_node *source = nodes; source->op; source++) {
+        node *encoded = tw_arena_allocate(arena, 1, sizeof *encoded);
+        if (!encoded || !TW_APPEND(arena, &list, encode_node(source, encoded)))
+            return false;
     }
-    out->output = declare(&(tw_sample_tensor){.name = "loss", .dtype = TW_F32}, &out->loss);
-    proto->output = &out->output;
-    proto->n_output = 1;
-    return NULL;
+    graph->node = list.items;
+    graph->n_node = list.count;
+    return true;
 }
 
 tw_status tw_sample_load(const tw_sample *sample, uint64_t seed, tw_arena *arena,
                          tw_model **out_model)
 {
-    graph *main_graph = tw_arena_allocate(arena, 1, sizeof *main_graph);
-    if (!main_graph)
+    Onnx__GraphProto graph = ONNX__GRAPH_PROTO__INIT;
+    if (!add_inputs(sample->inputs, arena, &graph) ||
+        !add_weights(sample->weights, seed, arena, &graph) ||
+        !add_nodes(sample->nodes, arena, &graph))
         return tw_out_of_memory();
-    TW_TRY(encode_graph(sample, seed, arena, main_graph));
+    declaration loss;
+    Onnx__ValueInfoProto *output =
+        declare(&(tw_sample_tensor){.name = "loss", .dtype = TW_F32}, &loss);
+    graph.output = &output;
+    graph.n_output = 1;
 
     Onnx__OperatorSetIdProto opset = ONNX__OPERATOR_SET_ID_PROTO__INIT, *opsets[] = {&opset};
     opset.has_version = true;
@@ -174,7 +181,7 @@ tw_status tw_sample_load(const tw_sample *sample, uint64_t seed, tw_arena *arena
     model.ir_version = IR_VERSION;
     model.opset_import = opsets;
     model.n_opset_import = 1;
-    model.graph = &main_graph->proto;
+    model.graph = &graph;
 
     uint8_t *bytes = tw_arena_allocate(arena, onnx__model_proto__get_packed_size(&model), 1);
     if (!bytes)
