@@ -2,7 +2,9 @@
 
 find_package(Threads REQUIRED)
 
-add_library(tw_collectives_threads MODULE threads_plugin.c)
+add_library(tw_collectives_threads MODULE
+    threads/calls.c threads/communicators.c threads/links.c threads/loans.c threads/plugin.c
+    threads/world.c)
 target_link_libraries(tw_collectives_threads PRIVATE tw_test_elements Threads::Threads)
 set_target_properties(tw_collectives_threads PROPERTIES
     OUTPUT_NAME trainwright-collectives-threads
@@ -29,6 +31,9 @@ add_dependencies(test_collectives_loading tw_collectives_relay tw_provider_examp
 
 tw_add_suite(threads_plugin tw_test_thread_ranks tw_test_collective_cases)
 tw_add_suite(worlds tw_test_thread_ranks)
-tw_add_suite(joint_steps tw_test_thread_ranks)
-tw_add_suite(pipelines tw_test_thread_ranks)
-tw_add_suite(meshes tw_test_thread_ranks)
+
+tw_add_test_library(tw_test_members members.c mesh_scene.c pipeline_models.c)
+target_link_libraries(tw_test_members PUBLIC tw_test_thread_ranks)
+foreach(name joint_steps pipelines meshes mesh_reports)
+    tw_add_suite(${name} tw_test_members)
+endforeach()

@@ -3,24 +3,21 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#include "core/checkpoint/folder.h"
 #include "core/train/trainer.h"
-#include "tests/ranks/thread_ranks.h"
-#include "tests/support/faults.h"
-#include "tests/support/models.h"
+#include "tests/ranks/members.h"
 
 enum {
     WIDTH = 70, /* more than the grain of a bucket, so that ZeRO splits the matrices */
     EXAMPLE_COUNT = 8,
     WEIGHT_COUNT = 2 * WIDTH * WIDTH + WIDTH,
-    MOST_SETTINGS = 8,
 };
 
 /* What the ranks share. They only read it, but for their own rows of found. */
 static struct {
     ProtobufCBinaryData model;
-    const char *settings[MOST_SETTINGS];
-    double x[EXAMPLE_COUNT][WIDTH];
+    tw_test_settings settings;
+    const char *checkpoint;
+    double x[EXAMPLE_COUNT * WIDTH];
     int64_t labels[EXAMPLE_COUNT];
     double found[TW_TEST_MOST_RANKS][WEIGHT_COUNT];
 } scene;
@@ -52,73 +49,52 @@ static void set_scene(void)
 
     memset(&scene, 0, sizeof scene);
     scene.model = tw_test_model_bytes(model);
-    for (int example = 0; example < EXAMPLE_COUNT; example++) {
-        scene.labels[example] = tw_test_integer(&random, 0, WIDTH - 1);
-        for (int i = 0; i < WIDTH; i++)
-            scene.x[example][i] = tw_test_real(&random, -1, 1);
-    }
-}
-
-static void add_setting(const char *name, const char *value)
-{
-    const char **next = scene.settings;
-    while (*next)
-        next += 2;
-    next[0] = name;
-    next[1] = value;
+    tw_test_draw_examples(&random, TW_SHAPE(EXAMPLE_COUNT, WIDTH), WIDTH, scene.x, scene.labels);
 }
 
 /* ---- One rank's trainer ---- */
 
-typedef struct member {
-    tw_test_rank *rank;
-    tw_trainer *trainer;
-    tw_batch *batch;
-} member;
-
-static void set_options(const tw_test_rank *rank)
+static void set_options(tw_options *options)
 {
-    static const char *const common[] = {
-        "loss",     "cross-entropy", "device",        "reference", "optimizer",    "sgd",
-        "momentum", "0.9",           "learning-rate", "0.5",       "weight-decay", "0.01",
-    };
-    for (size_t i = 0; i < TW_COUNT_OF(common); i += 2)
-        TW_ASSERT_OK(tw_options_set(rank->options, common[i], common[i + 1]));
-    for (const char **next = scene.settings; *next; next += 2)
-        TW_ASSERT_OK(tw_options_set(rank->options, next[0], next[1]));
+    static const tw_test_settings common = {{
+        "loss",
+        "cross-entropy",
+        "device",
+        "reference",
+        "optimizer",
+        "sgd",
+        "momentum",
+        "0.9",
+        "learning-rate",
+        "0.5",
+        "weight-decay",
+        "0.01",
+    }};
+    tw_test_apply_settings(&common, options);
+    tw_test_apply_settings(&scene.settings, options);
 }
 
-static member join(tw_test_rank *rank)
+static tw_test_member join(tw_test_rank *rank)
 {
-    set_options(rank);
-    member self = {.rank = rank};
-    tw_model *model;
-    TW_ASSERT_OK(tw_model_load_memory(rank->context, scene.model.data, scene.model.len, &model));
-    TW_ASSERT_OK(tw_trainer_create_in(rank->world, model, rank->options, &self.trainer));
-    tw_model_destroy(model);
-    TW_ASSERT_OK(tw_batch_create(rank->context, &self.batch));
-    return self;
+    set_options(rank->options);
+    return tw_test_join(rank, scene.model);
 }
 
-static void leave(member *self)
+static void leave(tw_test_member *self)
 {
     TW_ASSERT_OK(tw_trainer_get(self->trainer, TW_WEIGHTS, NULL, scene.found[self->rank->rank],
                                 sizeof scene.found[0]));
-    tw_batch_destroy(self->batch);
-    tw_trainer_destroy(self->trainer);
+    tw_test_leave(self);
 }
 
-static const tw_batch *take(const member *self, tw_range examples)
+static const tw_batch *take(const tw_test_member *self, tw_range examples)
 {
-    int64_t dims[] = {examples.count, WIDTH};
-    TW_ASSERT_OK(tw_batch_set(self->batch, "x", TW_F64, 2, dims, scene.x[examples.first]));
-    TW_ASSERT_OK(
-        tw_batch_set(self->batch, "label", TW_I64, 1, dims, &scene.labels[examples.first]));
-    return self->batch;
+    return tw_test_take(self, TW_SHAPE(examples.count, WIDTH), &scene.x[examples.first * WIDTH],
+                        examples.count, &scene.labels[examples.first]);
 }
 
 /* One update from these batches, of which the empty ones are left out. */
-static void accumulate(const member *self, const tw_range *batches, size_t count)
+static void accumulate(const tw_test_member *self, const tw_range *batches, size_t count)
 {
     size_t taken = 0;
     for (size_t i = 0; i < count; i++)
@@ -161,7 +137,7 @@ static void step_unevenly(tw_test_rank *rank)
         {{0, 1}, {1, 5}, {0, 0}},
         {{0, 1}, {1, 1}, {2, 1}},
     };
-    member self = join(rank);
+    tw_test_member self = join(rank);
     for (size_t i = 0; i < TW_COUNT_OF(updates); i++) {
         const tw_range *batches = updates[i];
         if (rank->size == 1)
@@ -177,8 +153,8 @@ static void step_unevenly(tw_test_rank *rank)
 
 START_TEST(batches_may_differ_in_size_and_in_the_weights_that_they_reach)
 {
-    add_setting("zero-stage", zero_stages[_i]);
-    add_setting("max-grad-norm", "0.5");
+    tw_test_add_setting(&scene.settings, "zero-stage", zero_stages[_i]);
+    tw_test_add_setting(&scene.settings, "max-grad-norm", "0.5");
     assert_equals_one_rank(3, step_unevenly);
 }
 END_TEST
@@ -186,7 +162,7 @@ END_TEST
 static void accumulate_unevenly(tw_test_rank *rank)
 {
     static const tw_range batches[] = {{0, 2}, {2, 3}, {5, 3}, {0, 0}, {0, 0}, {0, 0}};
-    member self = join(rank);
+    tw_test_member self = join(rank);
     size_t count = TW_COUNT_OF(batches) / (size_t)rank->size;
     for (int update = 0; update < 2; update++)
         accumulate(&self, &batches[(size_t)rank->rank * count], count);
@@ -195,14 +171,14 @@ static void accumulate_unevenly(tw_test_rank *rank)
 
 START_TEST(ranks_may_announce_different_numbers_of_micro_batches)
 {
-    add_setting("zero-stage", zero_stages[_i]);
+    tw_test_add_setting(&scene.settings, "zero-stage", zero_stages[_i]);
     assert_equals_one_rank(3, accumulate_unevenly);
 }
 END_TEST
 
 static void take_split_calls(tw_test_rank *rank)
 {
-    member self = join(rank);
+    tw_test_member self = join(rank);
     int64_t count = EXAMPLE_COUNT / rank->size;
     const tw_batch *batch = take(&self, (tw_range){rank->rank * count, count});
     TW_ASSERT_OK(tw_trainer_forward(self.trainer, batch, NULL, NULL, NULL));
@@ -220,7 +196,7 @@ END_TEST
 static void step_past_bad_batches(tw_test_rank *rank)
 {
     static const int64_t bad_labels[] = {0, WIDTH};
-    member self = join(rank);
+    tw_test_member self = join(rank);
     int64_t count = 4 / rank->size;
     tw_range own = {rank->rank * count, count};
     if (rank->size > 1) {
@@ -244,14 +220,14 @@ static void step_past_bad_batches(tw_test_rank *rank)
 
 START_TEST(a_bad_batch_fails_on_every_rank_and_changes_nothing)
 {
-    add_setting("zero-stage", zero_stages[_i]);
+    tw_test_add_setting(&scene.settings, "zero-stage", zero_stages[_i]);
     assert_equals_one_rank(2, step_past_bad_batches);
 }
 END_TEST
 
 static void make_different_calls(tw_test_rank *rank)
 {
-    member self = join(rank);
+    tw_test_member self = join(rank);
     const tw_batch *batch = take(&self, (tw_range){0, 2});
     tw_status status = rank->rank == 0 ? tw_trainer_step(self.trainer, batch, NULL)
                                        : tw_trainer_save_model(self.trainer, "never.onnx");
@@ -273,7 +249,7 @@ END_TEST
 
 static void choose_differently(tw_test_rank *rank)
 {
-    member pair[] = {join(rank), join(rank)};
+    tw_test_member pair[] = {join(rank), join(rank)};
     const tw_batch *batch = take(&pair[0], (tw_range){0, 2});
     TW_ASSERT_FAILS(tw_trainer_step(pair[rank->rank].trainer, batch, NULL), TW_INVALID_ARGUMENT,
                     "rank 0 uses trainer 1 of the world, but rank 1 trainer 2");
@@ -300,7 +276,7 @@ END_TEST
 
 static void step_without_the_other(tw_test_rank *rank)
 {
-    member self = join(rank);
+    tw_test_member self = join(rank);
     const tw_batch *batch = take(&self, (tw_range){0, 2});
     TW_ASSERT_OK(tw_trainer_step(self.trainer, batch, NULL));
     if (rank->rank == 0) {
@@ -318,64 +294,33 @@ START_TEST(a_rank_that_leaves_breaks_the_world_and_spares_the_weights)
 }
 END_TEST
 
-typedef struct starvation {
-    int rank; /* whose trainer takes its memory from context */
-    tw_context *context;
-    const char *checkpoint;
-    tw_status statuses[2];
-} starvation;
-
-static tw_status train_save_and_load(member *self, tw_context *context, const char *checkpoint)
+static tw_status train_save_and_load(const tw_test_member *self)
 {
-    tw_world *world = self->rank->world;
-    tw_model *model = NULL;
-    tw_status status = tw_world_agree(
-        world, tw_model_load_memory(context, scene.model.data, scene.model.len, &model));
-    if (!status)
-        status = tw_trainer_create_in(world, model, self->rank->options, &self->trainer);
-    tw_model_destroy(model);
-    TW_TRY(status);
-
     TW_TRY(tw_trainer_step(self->trainer, take(self, (tw_range){0, 2}), NULL));
     TW_TRY(tw_trainer_step(self->trainer, take(self, (tw_range){0, self->rank->rank}), NULL));
-    TW_TRY(tw_trainer_save_checkpoint(self->trainer, checkpoint));
-    return tw_trainer_load_checkpoint(self->trainer, checkpoint);
-}
-
-static void starve(tw_test_rank *rank)
-{
-    starvation *run = rank->data;
-    set_options(rank);
-    member self = {.rank = rank};
-    TW_ASSERT_OK(tw_batch_create(rank->context, &self.batch));
-    tw_context *context = rank->rank == run->rank ? run->context : rank->context;
-    run->statuses[rank->rank] = train_save_and_load(&self, context, run->checkpoint);
-    tw_batch_destroy(self.batch);
-    tw_trainer_destroy(self.trainer);
-}
-
-static tw_status run_starved(tw_context *context, void *data)
-{
-    starvation *run = data;
-    run->context = context;
-    tw_test_run_ranks(2, starve, run);
-    tw_folder_discard(run->checkpoint);
-    tw_status own = run->statuses[run->rank], other = run->statuses[1 - run->rank];
-    ck_assert_int_eq(own != NULL, other != NULL);
-    return tw_first_error(own, other);
+    TW_TRY(tw_trainer_save_checkpoint(self->trainer, scene.checkpoint));
+    return tw_trainer_load_checkpoint(self->trainer, scene.checkpoint);
 }
 
 START_TEST(running_out_of_memory_on_one_rank_fails_both_and_leaks_nothing)
 {
-    add_setting("zero-stage", "1");
-    starvation run = {.rank = _i, .checkpoint = tw_test_path("checkpoint")};
-    tw_test_sweep_allocations_with((tw_test_sweep){.sampled = true}, run_starved, &run);
+    tw_test_add_setting(&scene.settings, "zero-stage", "1");
+    scene.checkpoint = tw_test_path("checkpoint");
+    tw_test_starvation starvation = {
+        .size = 2,
+        .starved_rank = _i,
+        .model = scene.model,
+        .set_options = set_options,
+        .work = train_save_and_load,
+        .checkpoint = scene.checkpoint,
+    };
+    tw_test_starve_one_rank((tw_test_sweep){.sampled = true}, starvation);
 }
 END_TEST
 
 /* ---- What a step costs ---- */
 
-static const tw_plan *take_steady_step(const member *self, tw_test_tally *out_tally)
+static const tw_plan *take_steady_step(const tw_test_member *self, tw_test_tally *out_tally)
 {
     const tw_batch *batch = take(self, (tw_range){0, 2});
     TW_ASSERT_OK(tw_trainer_step(self->trainer, batch, NULL));
@@ -400,7 +345,7 @@ static size_t count_products_after_first_call(const tw_plan *plan)
 
 static void watch_buckets(tw_test_rank *rank)
 {
-    member self = join(rank);
+    tw_test_member self = join(rank);
     tw_test_tally tally;
     const tw_plan *plan = take_steady_step(&self, &tally);
     /* One for each weight, and one for the norm and the gate. */
@@ -413,15 +358,15 @@ static void watch_buckets(tw_test_rank *rank)
 
 START_TEST(buckets_start_during_the_backward_pass_and_a_steady_step_allocates_nothing)
 {
-    add_setting("bucket-size", "1KiB");
-    add_setting("overlap", _i ? "true" : "false");
+    tw_test_add_setting(&scene.settings, "bucket-size", "1KiB");
+    tw_test_add_setting(&scene.settings, "overlap", _i ? "true" : "false");
     tw_test_run_ranks(2, watch_buckets, NULL);
 }
 END_TEST
 
 static void watch_accumulation(tw_test_rank *rank)
 {
-    member self = join(rank);
+    tw_test_member self = join(rank);
     tw_test_take_tally();
     accumulate(&self, (tw_range[]){{0, 2}, {2, 2}, {4, 2}}, 3);
     ck_assert_uint_eq(tw_test_take_tally().calls[TW_ALL_REDUCE], 2);
@@ -436,7 +381,7 @@ END_TEST
 
 static void watch_split_state(tw_test_rank *rank)
 {
-    member self = join(rank);
+    tw_test_member self = join(rank);
     tw_test_tally tally;
     take_steady_step(&self, &tally);
     ck_assert_uint_eq(tally.calls[TW_REDUCE_SCATTER], 1);
@@ -453,7 +398,7 @@ static void watch_split_state(tw_test_rank *rank)
 
 START_TEST(each_of_four_ranks_holds_a_quarter_of_a_split_state)
 {
-    add_setting("zero-stage", "1");
+    tw_test_add_setting(&scene.settings, "zero-stage", "1");
     tw_test_run_ranks(4, watch_split_state, NULL);
 }
 END_TEST
@@ -463,7 +408,7 @@ static void count_threads(tw_test_rank *rank)
     cpu_set_t processors;
     ck_assert_int_eq(sched_getaffinity(0, sizeof processors, &processors), 0);
     int share = CPU_COUNT(&processors) / rank->size;
-    member self = join(rank);
+    tw_test_member self = join(rank);
     ck_assert_int_eq(self.trainer->devices.targets.items[0]->config.threads, share > 1 ? share : 1);
     leave(&self);
 }

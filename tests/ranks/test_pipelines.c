@@ -3,14 +3,11 @@
 
 #include "core/step/stages.h"
 #include "core/train/trainer.h"
-#include "tests/ranks/thread_ranks.h"
-#include "tests/support/faults.h"
-#include "tests/support/models.h"
+#include "tests/ranks/members.h"
+#include "tests/ranks/pipeline_models.h"
 
 enum {
-    WIDTH = 6,
     MOST_EXAMPLES = 2048,
-    MOST_SETTINGS = 16,
     MOST_FINDINGS = 256,
     MOST_NODES = 32,
     IGNORED = -100,
@@ -24,96 +21,17 @@ typedef struct findings {
 /* What the ranks share. They only read it, but for their own findings. */
 static struct {
     ProtobufCBinaryData model;
-    const char *settings[MOST_SETTINGS], *pipeline_settings[MOST_SETTINGS];
+    tw_test_settings settings, pipeline_settings;
     bool is_time_major;
     double x[MOST_EXAMPLES * WIDTH];
     int64_t labels[MOST_EXAMPLES];
     findings found[TW_TEST_MOST_RANKS];
 } scene;
 
-typedef enum variant {
-    PLAIN,
-    BATCH_NORM,
-    DROPOUT,
-    CHECKED,    /* the second layer ends with a lookup that fails for a large input */
-    COUNTING,   /* the elements of x decide shapes, and a branch reads an activation from outside */
-    TIME_MAJOR, /* x and y have their examples along axis 1 */
-} variant;
-
-/* Scales h1 by the count of x's positive elements, as a shape has it, over the same count. */
-static void add_counting(Onnx__GraphProto *graph)
+static void set_model(pipeline_variant kind)
 {
-    tw_test_initializer(graph, "zero", TW_F64, TW_SCALAR_SHAPE, NULL);
-    tw_test_initializer(graph, "one", TW_F64, TW_SCALAR_SHAPE, (double[]){1});
-    tw_test_initializer(graph, "always", TW_BOOL, TW_SCALAR_SHAPE, (double[]){1});
-    tw_test_node(graph, "Greater", "x zero", "is_positive");
-    tw_test_node(graph, "Where", "is_positive one zero", "marks");
-    tw_test_set_int(tw_test_node(graph, "ReduceSum", "marks", "count"), "keepdims", 0);
-    tw_test_node(graph, "Range", "zero count one", "range");
-    tw_test_node(graph, "Size", "range", "size");
-    tw_test_set_int(tw_test_node(graph, "Cast", "size", "length"), "to", TW_F64);
-    tw_test_node(graph, "Div", "length count", "factor");
-    Onnx__NodeProto *choice = tw_test_node(graph, "If", "always", "t1");
-    Onnx__GraphProto *taken = tw_test_set_graph(choice, "then_branch");
-    tw_test_node(taken, "Mul", "h1 factor", "scaled");
-    tw_test_model_output(taken, "scaled", TW_F64, TW_TEST_ANY_SHAPE);
-    Onnx__GraphProto *other = tw_test_set_graph(choice, "else_branch");
-    tw_test_node(other, "Identity", "h1", "same");
-    tw_test_model_output(other, "same", TW_F64, TW_TEST_ANY_SHAPE);
-}
-
-static void add_middle(Onnx__GraphProto *graph, variant kind, tw_test_random *random)
-{
-    if (kind == BATCH_NORM) {
-        static const char *const names[] = {"scale", "shift", "mean", "variance"};
-        for (size_t i = 0; i < TW_COUNT_OF(names); i++)
-            tw_test_random_initializer(graph, names[i], random, TW_F64, TW_SHAPE(WIDTH), 0.5, 1);
-        tw_test_set_int(
-            tw_test_node(graph, "BatchNormalization", "h1 scale shift mean variance", "t1 m v"),
-            "training_mode", 1);
-    } else if (kind == DROPOUT) {
-        tw_test_initializer(graph, "ratio", TW_F64, TW_SCALAR_SHAPE, (double[]){0.5});
-        tw_test_initializer(graph, "on", TW_BOOL, TW_SCALAR_SHAPE, (double[]){1});
-        tw_test_node(graph, "Dropout", "h1 ratio on", "t1");
-    } else if (kind == CHECKED) {
-        tw_test_random_initializer(graph, "table", random, TW_F64, TW_SHAPE(20), -1, 1);
-        tw_test_set_int(tw_test_node(graph, "Cast", "h0", "index"), "to", TW_I64);
-        tw_test_node(graph, "Gather", "table index", "looked_up");
-        tw_test_node(graph, "Add", "h1 looked_up", "t1");
-    } else if (kind == COUNTING) {
-        add_counting(graph);
-    } else {
-        tw_test_node(graph, "Tanh", "h1", "t1");
-    }
-}
-
-/* Four layers. The last has the first's weights, and also takes its output. */
-static void set_model(variant kind)
-{
-    tw_test_random random = {1};
-    Onnx__ModelProto *model = tw_test_model(17);
-    Onnx__GraphProto *graph = model->graph;
+    scene.model = build_pipeline_model(kind);
     scene.is_time_major = kind == TIME_MAJOR;
-    tw_shape shape = scene.is_time_major ? TW_SHAPE(WIDTH, TW_FREE) : TW_SHAPE(TW_FREE, WIDTH);
-    tw_test_model_input(graph, "x", TW_F64, shape);
-    static const char *const matrices[] = {"tied", "second", "third"};
-    for (size_t i = 0; i < TW_COUNT_OF(matrices); i++)
-        tw_test_random_initializer(graph, matrices[i], &random, TW_F64, TW_SHAPE(WIDTH, WIDTH), -1,
-                                   1);
-    const char *arrange = scene.is_time_major ? "Transpose" : "Identity";
-    tw_test_node(graph, "Transpose", "tied", "last");
-    tw_test_node(graph, arrange, "x", "rows");
-    tw_test_node(graph, "MatMul", "rows tied", "h0");
-    tw_test_node(graph, "Tanh", "h0", "onnx::t-0");
-    tw_test_node(graph, "MatMul", "onnx::t-0 second", "h1");
-    add_middle(graph, kind, &random);
-    tw_test_node(graph, "MatMul", "t1 third", "h2");
-    tw_test_node(graph, "Add", "h2 onnx::t-0", "/skip/sum");
-    tw_test_node(graph, "MatMul", "/skip/sum last", "y");
-    tw_test_node(graph, arrange, "y", "shown");
-    tw_test_model_output(graph, "y", TW_F64, TW_SHAPE(TW_FREE, WIDTH));
-    tw_test_model_output(graph, "shown", TW_F64, shape);
-    scene.model = tw_test_model_bytes(model);
 }
 
 static void set_scene(void)
@@ -127,80 +45,43 @@ static void set_scene(void)
     set_model(PLAIN);
 }
 
-static void put(const char **settings, const char *name, const char *value)
-{
-    while (*settings && strcmp(*settings, name) != 0)
-        settings += 2;
-    settings[0] = name;
-    settings[1] = value;
-}
-
 static void set_pipeline(const char *stages, const char *micro_batches, const char *cuts)
 {
-    put(scene.pipeline_settings, "pipeline-parallel-size", stages);
-    put(scene.pipeline_settings, "pipeline-micro-batches", micro_batches);
+    scene.pipeline_settings = (tw_test_settings){0};
+    tw_test_add_setting(&scene.pipeline_settings, "pipeline-parallel-size", stages);
+    tw_test_add_setting(&scene.pipeline_settings, "pipeline-micro-batches", micro_batches);
     if (cuts)
-        put(scene.pipeline_settings, "pipeline-cut", cuts);
+        tw_test_add_setting(&scene.pipeline_settings, "pipeline-cut", cuts);
 }
 
 /* ---- One rank's trainer ---- */
 
-typedef struct member {
-    tw_test_rank *rank;
-    tw_trainer *trainer;
-    tw_batch *batch;
-} member;
-
-static const char *const common_settings[] = {
-    "loss", "cross-entropy", "device", "reference", "optimizer",
-    "sgd",  "learning-rate", "0.5",    NULL,
-};
-
-static void set_all(tw_options *options, const char *const *settings)
+static tw_test_member join(tw_test_rank *rank)
 {
-    for (; *settings; settings += 2)
-        TW_ASSERT_OK(tw_options_set(options, settings[0], settings[1]));
-}
-
-static member join(tw_test_rank *rank)
-{
-    set_all(rank->options, common_settings);
-    set_all(rank->options, scene.settings);
+    static const tw_test_settings common = {{"loss", "cross-entropy", "device", "reference",
+                                             "optimizer", "sgd", "learning-rate", "0.5"}};
+    tw_test_apply_settings(&common, rank->options);
+    tw_test_apply_settings(&scene.settings, rank->options);
     if (rank->size > 1)
-        set_all(rank->options, scene.pipeline_settings);
-
-    member self = {.rank = rank};
-    tw_model *model;
-    TW_ASSERT_OK(tw_model_load_memory(rank->context, scene.model.data, scene.model.len, &model));
-    TW_ASSERT_OK(tw_trainer_create_in(rank->world, model, rank->options, &self.trainer));
-    tw_model_destroy(model);
-    TW_ASSERT_OK(tw_batch_create(rank->context, &self.batch));
+        tw_test_apply_settings(&scene.pipeline_settings, rank->options);
     scene.found[rank->rank].count = 0;
-    return self;
+    return tw_test_join(rank, scene.model);
 }
 
-static void leave(member *self)
-{
-    tw_batch_destroy(self->batch);
-    tw_trainer_destroy(self->trainer);
-}
-
-static void note(const member *self, double number)
+static void note(const tw_test_member *self, double number)
 {
     findings *found = &scene.found[self->rank->rank];
     ck_assert_uint_lt(found->count, MOST_FINDINGS);
     found->items[found->count++] = number;
 }
 
-static const tw_batch *take(const member *self, int64_t first, int64_t count)
+static const tw_batch *take(const tw_test_member *self, int64_t first, int64_t count)
 {
     tw_shape shape = scene.is_time_major ? TW_SHAPE(WIDTH, count) : TW_SHAPE(count, WIDTH);
-    TW_ASSERT_OK(tw_batch_set(self->batch, "x", TW_F64, 2, shape.dims, &scene.x[first * WIDTH]));
-    TW_ASSERT_OK(tw_batch_set(self->batch, "label", TW_I64, 1, &count, &scene.labels[first]));
-    return self->batch;
+    return tw_test_take(self, shape, &scene.x[first * WIDTH], count, &scene.labels[first]);
 }
 
-static void note_step(const member *self, int64_t first, int64_t count)
+static void note_step(const tw_test_member *self, int64_t first, int64_t count)
 {
     double loss;
     TW_ASSERT_OK(tw_trainer_step(self->trainer, take(self, first, count), &loss));
@@ -208,7 +89,7 @@ static void note_step(const member *self, int64_t first, int64_t count)
 }
 
 /* They depend on every weight and statistic. */
-static void note_outputs(const member *self)
+static void note_outputs(const tw_test_member *self)
 {
     const tw_batch *outputs;
     TW_ASSERT_OK(tw_trainer_run(self->trainer, take(self, 0, 5), &outputs));
@@ -238,13 +119,13 @@ static void assert_finds_as_one_rank(int size, tw_test_rank_body *body)
 /* The batches divide evenly or not, or have fewer examples than there are to be micro-batches. */
 static void train(tw_test_rank *rank)
 {
-    member self = join(rank);
+    tw_test_member self = join(rank);
     note_step(&self, 0, 12);
     note_step(&self, 12, 7);
     note_step(&self, 21, 2);
     note_step(&self, 23, 1);
     note_outputs(&self);
-    leave(&self);
+    tw_test_leave(&self);
 }
 
 static const struct {
@@ -267,7 +148,7 @@ START_TEST(every_stage_finds_what_one_process_does)
 {
     set_pipeline(arrangements[_i].stages, arrangements[_i].micro_batches, arrangements[_i].cuts);
     if (arrangements[_i].option)
-        put(scene.settings, arrangements[_i].option, arrangements[_i].value);
+        tw_test_add_setting(&scene.settings, arrangements[_i].option, arrangements[_i].value);
     assert_finds_as_one_rank(arrangements[_i].size, train);
 }
 END_TEST
@@ -276,22 +157,19 @@ START_TEST(inputs_and_outputs_are_sliced_along_their_own_axes)
 {
     set_model(TIME_MAJOR);
     set_pipeline("2", "3", NULL);
-    const char **axes = &scene.pipeline_settings[4];
-    memcpy(axes, (const char *[]){"pipeline-axis", "x=1", "pipeline-axis", "shown=1"},
-           4 * sizeof *axes);
-    if (_i == 1)
-        axes[3] = "shown=none";
+    tw_test_add_setting(&scene.pipeline_settings, "pipeline-axis", "x=1");
+    tw_test_add_setting(&scene.pipeline_settings, "pipeline-axis", _i ? "shown=none" : "shown=1");
     assert_finds_as_one_rank(2, train);
 }
 END_TEST
 
 static void train_on_equal_shapes(tw_test_rank *rank)
 {
-    member self = join(rank);
+    tw_test_member self = join(rank);
     note_step(&self, 0, 6);
     note_step(&self, 6, 6);
     note_outputs(&self);
-    leave(&self);
+    tw_test_leave(&self);
 }
 
 START_TEST(each_micro_batch_may_decide_its_own_shapes)
@@ -312,9 +190,9 @@ END_TEST
 
 static void step_once(tw_test_rank *rank)
 {
-    member self = join(rank);
+    tw_test_member self = join(rank);
     note_step(&self, 0, 2 * rank->size);
-    leave(&self);
+    tw_test_leave(&self);
 }
 
 START_TEST(each_micro_batch_draws_masks_of_its_own)
@@ -333,8 +211,8 @@ END_TEST
 /* One process takes each micro-batch as a batch of its own. */
 static void accumulate(tw_test_rank *rank)
 {
-    member self = join(rank);
-    int64_t size = rank->size == 1 ? 4 : *scene.settings ? 8 : 16;
+    tw_test_member self = join(rank);
+    int64_t size = rank->size == 1 ? 4 : scene.settings.words[0] ? 8 : 16;
     for (int update = 0; update < 2; update++) {
         for (int64_t first = 0; size < 16 && first < 16; first += size)
             TW_ASSERT_OK(tw_trainer_announce(self.trainer, take(&self, first, size)));
@@ -343,7 +221,7 @@ static void accumulate(tw_test_rank *rank)
         note(&self, tw_trainer_last_update(self.trainer)->loss);
     }
     note_outputs(&self);
-    leave(&self);
+    tw_test_leave(&self);
 }
 
 START_TEST(running_statistics_take_the_micro_batches_in_order)
@@ -351,7 +229,7 @@ START_TEST(running_statistics_take_the_micro_batches_in_order)
     set_model(BATCH_NORM);
     set_pipeline("3", _i ? "2" : "4", "onnx::t-0,h2");
     if (_i)
-        put(scene.settings, "gradient-accumulation-steps", "2");
+        tw_test_add_setting(&scene.settings, "gradient-accumulation-steps", "2");
     assert_finds_as_one_rank(3, accumulate);
 }
 END_TEST
@@ -359,7 +237,7 @@ END_TEST
 /* The second pipeline has no examples for the second update. */
 static void train_replicas(tw_test_rank *rank)
 {
-    member self = join(rank);
+    tw_test_member self = join(rank);
     for (int update = 0; update < 3; update++) {
         int64_t split = rank->size == 1 || update == 1 ? 9 : 5;
         bool is_second = rank->rank % 2 == 1;
@@ -369,13 +247,13 @@ static void train_replicas(tw_test_rank *rank)
     }
     ck_assert_int_eq(self.trainer->state.team.stage, rank->rank / 2);
     note_outputs(&self);
-    leave(&self);
+    tw_test_leave(&self);
 }
 
 START_TEST(a_replica_may_be_idle)
 {
     set_pipeline("2", "2", NULL);
-    put(scene.pipeline_settings, "zero-stage", _i ? "1" : "0");
+    tw_test_add_setting(&scene.pipeline_settings, "zero-stage", _i ? "1" : "0");
     assert_finds_as_one_rank(4, train_replicas);
 }
 END_TEST
@@ -384,7 +262,7 @@ END_TEST
 
 static void meet_bad_data(tw_test_rank *rank)
 {
-    member self = join(rank);
+    tw_test_member self = join(rank);
     TW_ASSERT_FAILS(tw_trainer_step(self.trainer, take(&self, 100, 6), NULL), TW_INVALID_DATA,
                     "77 is out of range");
     TW_ASSERT_FAILS(tw_trainer_step(self.trainer, take(&self, 200, 6), NULL), TW_INVALID_DATA,
@@ -395,7 +273,7 @@ static void meet_bad_data(tw_test_rank *rank)
     note_step(&self, 0, 6);
     note_step(&self, 6, 6);
     note_outputs(&self);
-    leave(&self);
+    tw_test_leave(&self);
 }
 
 START_TEST(bad_data_fails_every_stage_and_changes_nothing)
@@ -404,7 +282,7 @@ START_TEST(bad_data_fails_every_stage_and_changes_nothing)
     scene.labels[103] = 77;
     scene.x[203 * WIDTH] = 1000;
     set_pipeline("3", "3", "onnx::t-0,h2");
-    put(scene.settings, "gradient-accumulation-steps", _i ? "2" : "1");
+    tw_test_add_setting(&scene.settings, "gradient-accumulation-steps", _i ? "2" : "1");
     assert_finds_as_one_rank(3, meet_bad_data);
 }
 END_TEST
@@ -432,27 +310,27 @@ static const struct {
 static void make_mistake(tw_test_rank *rank)
 {
     int index = *(const int *)rank->data;
-    member self = join(rank);
+    tw_test_member self = join(rank);
     TW_ASSERT_FAILS(tw_trainer_step(self.trainer, take(&self, 0, 4), NULL), mistakes[index].code,
                     mistakes[index].message);
-    leave(&self);
+    tw_test_leave(&self);
 }
 
 START_TEST(a_mistake_is_an_error_on_every_rank)
 {
     set_pipeline(mistakes[_i].stages, "2", mistakes[_i].cuts);
     if (mistakes[_i].axis)
-        put(scene.pipeline_settings, "pipeline-axis", mistakes[_i].axis);
+        tw_test_add_setting(&scene.pipeline_settings, "pipeline-axis", mistakes[_i].axis);
     tw_test_run_ranks(mistakes[_i].size, make_mistake, &_i);
 }
 END_TEST
 
 static void call_forward(tw_test_rank *rank)
 {
-    member self = join(rank);
+    tw_test_member self = join(rank);
     TW_ASSERT_FAILS(tw_trainer_forward(self.trainer, take(&self, 0, 4), NULL, NULL, NULL),
                     TW_UNSUPPORTED, "cannot be called apart");
-    leave(&self);
+    tw_test_leave(&self);
 }
 
 START_TEST(the_split_calls_are_refused)
@@ -483,14 +361,14 @@ static tw_status choose_and_build_stage(tw_context *context, void *data)
 
 static void starve_last_stage(tw_test_rank *rank)
 {
-    member self = join(rank);
+    tw_test_member self = join(rank);
     note_step(&self, 0, 3);
     ck_assert_uint_le(self.trainer->model->proto->graph->n_node, MOST_NODES);
     TW_ASSERT_OK(tw_trainer_request(self.trainer, TW_STEP_TRAIN, take(&self, 0, 3)));
     if (rank->rank == 1)
         tw_test_sweep_allocations_with((tw_test_sweep){.sampled = true}, choose_and_build_stage,
                                        self.trainer);
-    leave(&self);
+    tw_test_leave(&self);
 }
 
 START_TEST(running_out_of_memory_while_building_leaks_nothing)
@@ -502,7 +380,7 @@ END_TEST
 
 /* ---- Costs ---- */
 
-static const tw_plan *plan_of(const member *self, tw_step_kind kind, int64_t examples)
+static const tw_plan *plan_of(const tw_test_member *self, tw_step_kind kind, int64_t examples)
 {
     tw_planned_step *step;
     TW_ASSERT_OK(tw_trainer_request(self->trainer, kind, take(self, 0, examples)));
@@ -519,7 +397,7 @@ static void check_order(tw_test_rank *rank)
         "FFBFBFBFBFBB",
         "FBFBFBFBFBFB",
     };
-    member self = join(rank);
+    tw_test_member self = join(rank);
     const tw_plan *plan = plan_of(&self, TW_STEP_TRAIN, 12);
     tw_text order = {.arena = rank->arena};
     int32_t latest = 0;
@@ -544,7 +422,7 @@ static void check_order(tw_test_rank *rank)
     size_t allocations = tw_test_rank_allocation_count(rank);
     note_step(&self, 0, 12);
     ck_assert_uint_eq(tw_test_rank_allocation_count(rank), allocations);
-    leave(&self);
+    tw_test_leave(&self);
 }
 
 START_TEST(stages_go_one_forward_one_backward_and_hold_only_their_weights)
@@ -557,11 +435,11 @@ END_TEST
 static void measure_memory(tw_test_rank *rank)
 {
     int64_t examples = *(const int64_t *)rank->data;
-    member self = join(rank);
+    tw_test_member self = join(rank);
     static const tw_step_kind kinds[] = {TW_STEP_TRAIN, TW_STEP_EVALUATE};
     for (size_t i = 0; i < TW_COUNT_OF(kinds); i++)
         note(&self, (double)plan_of(&self, kinds[i], examples)->memory->arena_bytes);
-    leave(&self);
+    tw_test_leave(&self);
 }
 
 START_TEST(planned_memory_does_not_grow_with_the_micro_batches)

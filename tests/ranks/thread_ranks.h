@@ -2,7 +2,7 @@
 #ifndef TW_TESTS_RANKS_THREAD_RANKS_H
 #define TW_TESTS_RANKS_THREAD_RANKS_H
 
-#include "tests/ranks/threads_plugin.h"
+#include "tests/ranks/threads/ledger.h"
 #include "tests/support/suite.h"
 
 /* A rank may use Check's assertions, but not suite.h's context, arena, log or paths, nor anything

@@ -1,6 +1,6 @@
 /* What the collectives plugin "threads" tells a test about the rank on the calling thread. */
-#ifndef TW_TESTS_RANKS_THREADS_PLUGIN_H
-#define TW_TESTS_RANKS_THREADS_PLUGIN_H
+#ifndef TW_TESTS_RANKS_THREADS_LEDGER_H
+#define TW_TESTS_RANKS_THREADS_LEDGER_H
 
 #include <trainwright/collectives.h>
 
