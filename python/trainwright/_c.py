@@ -4,6 +4,7 @@ Handles are addresses. A function that returns a Status must have it passed to c
 """
 
 import ctypes
+import os
 from collections.abc import Callable
 from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
@@ -72,9 +73,7 @@ def _declare(name: str, result: Any, *parameters: Any) -> Callable[..., Any]:
     try:
         function = _loaded[f"tw_{name}"]
     except AttributeError:
-        raise ImportError(
-            f"{_loaded._name} lacks tw_{name}; it is older than the package"
-        ) from None
+        _library.fail(f"{_loaded._name} lacks tw_{name}; it is older than the package")
     function.restype = result
     function.argtypes = parameters
     return function
@@ -165,11 +164,19 @@ trainer_save_checkpoint = _fallible("trainer_save_checkpoint", _HANDLE, c_char_p
 trainer_load_checkpoint = _fallible("trainer_load_checkpoint", _HANDLE, c_char_p)
 
 
-def encode(text: str) -> bytes:
-    encoded = text.encode(errors="surrogateescape")
+def _refuse_null(encoded: bytes, text: object) -> bytes:
     if b"\0" in encoded:
         raise ValueError(f"{text!r} holds a null character")
     return encoded
+
+
+def encode(text: str) -> bytes:
+    return _refuse_null(text.encode(errors="surrogateescape"), text)
+
+
+def encode_path(path: str | os.PathLike[str]) -> bytes:
+    """In the file system's encoding, which need not be UTF-8."""
+    return _refuse_null(os.fsencode(path), path)
 
 
 def decode(text: bytes) -> str:

@@ -47,7 +47,7 @@ def open_dataset(
         lent = []
         if (sources := sources_of(data)) is not None:
             for source in sources:
-                context.check(_c.dataset_add(dataset, _c.encode(os.fsdecode(source))))
+                context.check(_c.dataset_add(dataset, _c.encode_path(source)))
         else:
             for name, array in _inputs.by_name(input_names, *arrays_of(data)).items():
                 if name not in unused:

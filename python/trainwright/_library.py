@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from pathlib import Path
+from typing import NoReturn
 
 # The Debian packages of the libraries that it links, given the number in their soname. The
 # library itself reports what a plugin lacks.
@@ -17,6 +18,26 @@ SYSTEM_PACKAGES = {
     "libzip": "libzip{}",
 }
 
+COMMANDS = ("trainwright", "trainwright-bert")
+
+
+def _running_command() -> str | None:
+    """The command that this process is, if it is one of the package's."""
+    if sys.argv[:1] == ["-m"]:
+        # Python is still looking for the module, whose name precedes its arguments.
+        name = sys.orig_argv[-len(sys.argv)].removeprefix("-m")
+    else:
+        name = Path(sys.argv[0]).name if sys.argv else ""
+    return name if name in COMMANDS else None
+
+
+def fail(message: str, path: Path | None = None) -> NoReturn:
+    """Raises ImportError. A command imports the package before any code of its own can catch that,
+    so it ends here, with one line."""
+    if command := _running_command():
+        sys.exit(f"{command}: error: {message}")
+    raise ImportError(message, path=str(path) if path else None) from None
+
 
 def find() -> Path:
     """The library inside the package, or else the one that TRAINWRIGHT_LIBRARY names."""
@@ -26,7 +47,7 @@ def find() -> Path:
             return native / "lib" / "libtrainwright.so.0"
     if named := os.environ.get("TRAINWRIGHT_LIBRARY"):
         return Path(named).absolute()
-    raise ImportError(
+    fail(
         f"{Path(__file__).parent} holds no compiled library: install the package with pip, or set"
         " TRAINWRIGHT_LIBRARY to the path of libtrainwright.so"
     )
@@ -48,4 +69,4 @@ def load() -> ctypes.CDLL:
         return ctypes.CDLL(str(path))
     except OSError as error:
         remedy = _suggest_package(str(error))
-        raise ImportError(f"cannot load {path}: {error}{remedy}", path=str(path)) from None
+        fail(f"cannot load {path}: {error}{remedy}", path)

@@ -74,7 +74,9 @@ def set_options(options: int, values: Mapping[str, Any]) -> None:
         if info.type == _c.OPTION_LIST:
             extend(options, name, _items(name, value))
         else:
-            _c.check(_c.options_set(options, info.name, _c.encode(_text(name, value))))
+            is_path = info.value_name in (b"FILE", b"DIR") or isinstance(value, os.PathLike)
+            encode = _c.encode_path if is_path else _c.encode
+            _c.check(_c.options_set(options, info.name, encode(_text(name, value))))
 
 
 def extend(options: int, name: str, items: Iterable[str]) -> None:

@@ -127,7 +127,7 @@ class Trainer:
                 _c.model_destroy, _c.model_load_memory, context.handle, content, len(content)
             )
         if isinstance(model, str | os.PathLike):
-            path = _c.encode(os.fsdecode(model))
+            path = _c.encode_path(model)
             return context.temporary(_c.model_destroy, _c.model_load, context.handle, path)
         raise TypeError(
             f"the model is a {type(model).__name__}; expected a path, bytes, an onnx.ModelProto or"
@@ -442,7 +442,7 @@ class Trainer:
 
     def _call_with_path(self, function: Callable[..., _c.Status], path: FilePath) -> None:
         with self._lock:
-            self._context.check(function(self._require_model(), _c.encode(os.fsdecode(path))))
+            self._context.check(function(self._require_model(), _c.encode_path(path)))
 
     def save_as_onnx(self, path: FilePath) -> None:
         """Writes the model with the trained values, set for inference."""

@@ -55,12 +55,20 @@ def test_what_a_plugin_lacks_is_named_with_its_package(folder, monkeypatch, stem
     assert f"(on Debian or Ubuntu, install {package})" in json.dumps(cpu)
 
 
-def test_the_command_names_the_package_of_a_missing_library(folder):
+@pytest.mark.parametrize("name", ["-m", "trainwright", "trainwright-bert"])
+def test_the_command_names_the_package_of_a_missing_library_in_one_line(folder, name):
+    command, shown = MODULE, "trainwright"
+    if name != "-m":
+        # As pip writes it.
+        (folder / name).write_text("from trainwright.__main__ import main\nmain()\n")
+        command, shown = (sys.executable, folder / name), name
     copy = copy_without_dependency(LIBRARY, "libzip", folder / "library.so")
     variables = {"PYTHONPATH": str(ROOT / "python"), "TRAINWRIGHT_LIBRARY": str(copy)}
-    result = attempt_tool(*MODULE, "devices", **variables)
+    result = attempt_tool(*command, "devices", **variables)
     assert result.returncode == 1
-    assert result.stderr.endswith("install libzip7)\n")
+    (line,) = result.stderr.splitlines()
+    assert line.startswith(f"{shown}: error: cannot load")
+    assert line.endswith("install libzip7)")
 
 
 def test_a_package_without_a_library_says_how_to_get_one(monkeypatch):
