@@ -38,20 +38,30 @@ tw_csv_options tw_csv_data_options(const tw_trainer *trainer)
     return options;
 }
 
+/* A trainer that is fitted again and again keeps one copy. */
+static tw_status adopt_schema(tw_trainer *trainer, const tw_csv_schema *schema)
+{
+    tw_arena scratch = {.context = trainer->arena.context};
+    const char *json;
+    tw_status status = tw_csv_schema_format(schema, &scratch, &json);
+    if (!status)
+        status = tw_csv_data_adopt(trainer, json);
+    tw_arena_release(&scratch);
+    return status;
+}
+
 tw_status tw_csv_data_remember(const tw_feeder *training)
 {
     tw_trainer *trainer = training->trainer;
-    const char **remembered = &trainer->state.weights.parameters.csv_schema;
     const tw_csv_table *table = tw_loader_csv(training->loader);
     if (table)
-        return tw_csv_schema_format(&table->schema, &trainer->arena, remembered);
+        return adopt_schema(trainer, &table->schema);
 
     const Onnx__ModelProto *proto = trainer->model->proto;
     bool is_outdated =
         !tw_csv_data_schema(trainer) &&
         tw_onnx_metadata(proto->metadata_props, proto->n_metadata_props, TW_CSV_SCHEMA_KEY);
-    return is_outdated ? tw_csv_schema_format(&(tw_csv_schema){0}, &trainer->arena, remembered)
-                       : NULL;
+    return is_outdated ? adopt_schema(trainer, &(tw_csv_schema){0}) : NULL;
 }
 
 tw_status tw_csv_data_check_classes(const tw_feeder *feeder, int64_t class_count)

@@ -11,6 +11,7 @@ from harness import ROOT
 
 SCRIPT = ROOT / "scripts" / "make_tokens.py"
 TEXT = "It's a naïve  test,\r\n\n  of tokens: 12 345.\n" * 20
+NO_TOKENIZERS = "needs the Python package tokenizers, which comes with transformers"
 
 
 def make_tokens(*arguments, status=0):
@@ -27,7 +28,7 @@ def text_file(folder):
 
 @pytest.fixture
 def tokenizer(folder):
-    tokenizers = pytest.importorskip("tokenizers")
+    tokenizers = pytest.importorskip("tokenizers", reason=NO_TOKENIZERS)
     trained = tokenizers.ByteLevelBPETokenizer()
     trained.train_from_iterator([TEXT], special_tokens=["<end>"], show_progress=False)
     trained.enable_truncation(8)
@@ -56,7 +57,7 @@ def test_pieces_have_the_tokens_of_the_whole_text(tokenizer):
 
 
 def test_a_large_vocabulary_takes_u32():
-    tokenizers = pytest.importorskip("tokenizers")
+    tokenizers = pytest.importorskip("tokenizers", reason=NO_TOKENIZERS)
     words = tokenizers.models.WordLevel({"a": 0, "b": 65536}, unk_token="b")
     tokenizers.Tokenizer(words).save("tokenizer.json")
     assert "--token-type u32" in make_tokens("--tokenizer=.", "a.txt").stdout
