@@ -51,7 +51,8 @@ static tw_exit prepare_folder(const char *path)
     return TW_EXIT_DONE;
 }
 
-/* A name from a model must not lead out of the folder, or hide in it. The caller frees the stem. */
+/* A name from a model must not lead out of the folder, hide in it, or look like an option. The
+ * caller frees the stem. */
 static char *safe_stem(const char *name)
 {
     char *stem = tw_cli_require(calloc(LONGEST_STEM + 1, 1));
@@ -59,7 +60,7 @@ static char *safe_stem(const char *name)
         const unsigned char byte = (unsigned char)*name;
         if ((byte & UTF8_CONTINUATION_MASK) == UTF8_CONTINUATION)
             continue;
-        bool is_safe = (isascii(byte) && isalnum(byte)) || byte == '-' || (byte == '.' && length);
+        bool is_safe = (isascii(byte) && isalnum(byte)) || (length > 0 && strchr("-.", byte));
         stem[length++] = (char)(is_safe ? byte : '_');
     }
     if (stem[0] == '\0')

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/utf8.h"
+
 static const char METADATA_KEY[] = "__metadata__";
 
 enum {
@@ -208,19 +210,23 @@ static json_t *describe(const tw_tensor *tensor, json_int_t begin, json_int_t en
                      "data_offsets", begin, end);
 }
 
+tw_status tw_safetensors_check_name(const char *name)
+{
+    if (tw_utf8_is_valid(name, strlen(name)) && strcmp(name, METADATA_KEY) != 0)
+        return NULL;
+    return tw_fail(TW_UNSUPPORTED,
+                   "safetensors cannot hold the name '%s'; expected UTF-8 other than %s", name,
+                   METADATA_KEY);
+}
+
 static tw_status describe_all(const tw_tensor *tensors, size_t count, json_t *header)
 {
     json_int_t begin = 0;
     for (const tw_tensor *tensor = tensors; tensor < tensors + count; tensor++) {
         json_int_t end = begin + (json_int_t)tw_shape_bytes(tensor->shape, tensor->dtype);
-        json_t *description = describe(tensor, begin, end);
-        if (!description)
+        TW_TRY(tw_safetensors_check_name(tensor->name));
+        if (json_object_set_new(header, tensor->name, describe(tensor, begin, end)) != 0)
             return tw_out_of_memory();
-        if (json_object_set_new(header, tensor->name, description) != 0 ||
-            strcmp(tensor->name, METADATA_KEY) == 0)
-            return tw_fail(TW_UNSUPPORTED,
-                           "safetensors cannot hold the name '%s'; expected UTF-8 other than %s",
-                           tensor->name, METADATA_KEY);
         begin = end;
     }
     return NULL;

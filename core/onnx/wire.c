@@ -81,6 +81,13 @@ static bool is_repetition(level *message, const ProtobufCFieldDescriptor *declar
     return seen && declared->label != PROTOBUF_C_LABEL_REPEATED;
 }
 
+/* protobuf-c would cut the text there, and so rename something. Free text may lose its end. */
+static bool is_name_with_nul(const ProtobufCFieldDescriptor *declared, const record *found)
+{
+    return declared->type == PROTOBUF_C_TYPE_STRING && memchr(found->bytes, '\0', found->size) &&
+           strcmp(declared->name, "doc_string") != 0 && strcmp(declared->name, "value") != 0;
+}
+
 static tw_status scan(tw_wire_field root, const ProtobufCMessageDescriptor *descriptor,
                       tw_wire_visitor visit, void *user_data)
 {
@@ -106,6 +113,10 @@ static tw_status scan(tw_wire_field root, const ProtobufCMessageDescriptor *desc
         if (is_repetition(message, declared))
             return tw_fail(TW_INVALID_MODEL, "it has a second '%s' at byte %zu", declared->name,
                            offset);
+        if (is_name_with_nul(declared, &found))
+            return tw_fail(TW_INVALID_MODEL,
+                           "the %s at byte %zu has a NUL character after '%.80s'; rename it",
+                           declared->name, offset, (const char *)found.bytes);
 
         tw_wire_field field = {&message->field, declared->name, found.bytes, found.size,
                                found.size_varint};

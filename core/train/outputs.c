@@ -2,6 +2,7 @@
 
 #include "core/base/file.h"
 #include "core/data/dataset.h"
+#include "core/data/safetensors.h"
 #include "core/onnx/write.h"
 #include "core/train/shards.h"
 
@@ -45,6 +46,14 @@ static tw_status check_output(const tw_trainer *trainer, const output *outputs, 
     return tw_model_check_target(trainer->model, path);
 }
 
+static tw_status check_weight_names(const tw_weights *weights)
+{
+    for (size_t i = 0; i < weights->count; i++)
+        if (tw_weight_is_stored(&weights->items[i]))
+            TW_TRY(tw_safetensors_check_name(weights->items[i].initializer->tensor.name));
+    return NULL;
+}
+
 tw_status tw_check_outputs(const tw_trainer *trainer, const tw_dataset *train_data,
                            const tw_dataset *test_data)
 {
@@ -61,5 +70,6 @@ tw_status tw_check_outputs(const tw_trainer *trainer, const tw_dataset *train_da
         if (outputs[i].path)
             TW_TRY(tw_annotate(check_output(trainer, outputs, i, train_data, test_data), "%s",
                                outputs[i].option));
-    return NULL;
+    bool saves_by_name = settings->save_weights || settings->checkpoint_dir;
+    return saves_by_name ? check_weight_names(&trainer->state.weights) : NULL;
 }
