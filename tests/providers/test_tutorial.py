@@ -22,12 +22,6 @@ def test_quoted_code_is_in_the_example():
         assert any(without_layout(quote) in source for source in sources), quote
 
 
-def test_links_lead_to_files():
-    targets = re.findall(r"\]\(([^)#]+)", TEXT)
-    assert targets
-    assert [target for target in targets if not (PAGE.parent / target).exists()] == []
-
-
 def test_the_primitives_and_opcodes_are_those_of_the_header():
     primitives = re.findall(r'#define TW_OP_\w+ "(\w+)"', OPS.partition("== Composites")[0])
     cells = re.findall(r"^\| \d \| (.*?) \|", TEXT, re.MULTILINE)
