@@ -68,7 +68,7 @@ extern "C" __global__ void store_in_one_word(int *words, int step)
 extern "C" __global__ void read_before_writing(int *words, int is_dynamic)
 {
     __shared__ int fixed;
-    int *shared = is_dynamic ? static_cast<int *>(dynamic_shared_memory()) : &fixed;
+    int *shared = is_dynamic ? static_cast<int *>(tw_device_dynamic_shared()) : &fixed;
     words[blockIdx.x] = *shared;
     *shared = 1;
 }
@@ -82,7 +82,7 @@ extern "C" __global__ void write_shared_at(int *, int index)
 
 extern "C" __global__ void write_dynamic_at(int *, int index)
 {
-    static_cast<int *>(dynamic_shared_memory())[index] = 1;
+    static_cast<int *>(tw_device_dynamic_shared())[index] = 1;
 }
 
 /* ---- Warps ---- */

@@ -3,6 +3,7 @@
 #define TW_CUDA_KERNELS_BATCH_NORM_H
 
 #include "divisor.h"
+#include "summaries.h"
 
 enum {
     TW_CUDA_BATCH_NORM_THREADS = 256
@@ -23,16 +24,5 @@ typedef struct tw_cuda_batch_norm_arguments {
     float epsilon;
     float share; /* of one element in its channel's mean */
 } tw_cuda_batch_norm_arguments;
-
-/* The partial results of the forward op and of the gradient. */
-typedef struct tw_cuda_moments {
-    float count, mean;
-    float squares; /* the sum of the squared distances from the mean */
-} tw_cuda_moments;
-
-typedef struct tw_cuda_gradient_sums {
-    float plain;    /* of dy */
-    float weighted; /* of dy * (x - mean) */
-} tw_cuda_gradient_sums;
 
 #endif

@@ -50,8 +50,7 @@ struct plane_row {
 };
 
 extern "C" __global__ void __launch_bounds__(TW_CUDA_ROW_THREADS)
-    summarize_planes(const T *x, tw_cuda_channel_moments *summaries,
-                     const group_arguments arguments)
+    summarize_planes(const T *x, tw_cuda_moments *summaries, const group_arguments arguments)
 {
     auto [plane, offset, exists, at] = plane_row(arguments);
     moments<1> own = {};
@@ -169,8 +168,7 @@ struct pixel_cursor {
 };
 
 extern "C" __global__ void __launch_bounds__(TW_CUDA_PIXEL_THREADS)
-    summarize_pixels(const T *x, tw_cuda_channel_moments *summaries,
-                     const group_arguments arguments)
+    summarize_pixels(const T *x, tw_cuda_moments *summaries, const group_arguments arguments)
 {
     pixel_cursor at(arguments);
     moments<N> own = {};
@@ -265,14 +263,14 @@ struct group_row {
 };
 
 extern "C" __global__ void __launch_bounds__(TW_CUDA_ROW_THREADS)
-    derive_formulas(const tw_cuda_channel_moments *summaries, const f32 *scale, const f32 *bias,
-                    f32 *means, f32 *variances, formula *formulas, const group_arguments arguments)
+    derive_formulas(const tw_cuda_moments *summaries, const f32 *scale, const f32 *bias, f32 *means,
+                    f32 *variances, formula *formulas, const group_arguments arguments)
 {
     const auto [group, first_plane, first_channel, channels] = group_row(arguments);
     moments<1> own = {};
 #pragma unroll 1
     for (int i = threadIdx.x; i < arguments.parts * channels; i += blockDim.x) {
-        const tw_cuda_channel_moments summary =
+        const tw_cuda_moments summary =
             summaries[summary_index(arguments, i / channels, first_plane + i % channels)];
         own = own + moments<1>{summary.count, {summary.mean}, {summary.squares}};
     }

@@ -3,6 +3,7 @@
 #define TW_CUDA_KERNELS_NORMS_H
 
 #include "rows.h"
+#include "summaries.h"
 
 enum {
     /* The gradient of layer norm holds two rows and its columns' sums, and so fewer packs. */
@@ -10,11 +11,6 @@ enum {
     /* The most threads in a block of group norm's kernels for channels-last images. */
     TW_CUDA_PIXEL_THREADS = 256,
 };
-
-/* Sums of a gradient g, and of g times the normalized x. */
-typedef struct __attribute__((aligned(8))) tw_cuda_gradient_sums {
-    float plain, weighted;
-} tw_cuda_gradient_sums;
 
 typedef struct tw_cuda_parameter_sums_arguments {
     int64_t parts;
@@ -25,12 +21,6 @@ typedef struct tw_cuda_layer_norm_arguments {
     tw_cuda_rows rows;
     float epsilon;
 } tw_cuda_layer_norm_arguments;
-
-/* What group norm knows of some elements of one channel of one sample. */
-typedef struct tw_cuda_channel_moments {
-    float count, mean;
-    float squares; /* the sum of the squared differences from the mean */
-} tw_cuda_channel_moments;
 
 /* Within a channel of a sample, both y and dx are
  *   (x - center) * x_factor + dy * dy_factor + offset */

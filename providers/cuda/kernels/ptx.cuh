@@ -29,13 +29,6 @@ __device__ inline unsigned short float_to_bf16_bits(float value)
 #endif
 }
 
-/* The bytes that the launch asked for, aligned to 16. */
-__device__ inline void *dynamic_shared_memory()
-{
-    extern __shared__ __align__(16) unsigned char dynamic_shared_bytes[];
-    return dynamic_shared_bytes;
-}
-
 /* One access to global memory that is aligned to 16. The compiler may split an assignment of a
  * struct or a vector type into its members, depending on how the address came about. */
 __device__ inline void store_16_bytes(void *address, const unsigned (&words)[4])

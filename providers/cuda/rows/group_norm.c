@@ -163,7 +163,7 @@ static void build_norm(tw_cuda_builder *builder)
 {
     plan p = make_plan(builder);
     const tw_cuda_norm *norm = &p.norm;
-    tw_cuda_place summaries = reserve_summaries(builder, &p, sizeof(tw_cuda_channel_moments));
+    tw_cuda_place summaries = reserve_summaries(builder, &p, sizeof(tw_cuda_moments));
     tw_cuda_place formulas = reserve_formulas(builder, &p);
 
     tw_cuda_place first[] = {norm->x.place, summaries};

@@ -4,7 +4,6 @@
 #define f16_bits_to_float tw_device_from_f16
 #define float_to_f16_bits tw_device_to_f16
 #define float_to_bf16_bits tw_device_to_bf16
-#define dynamic_shared_memory tw_device_dynamic_shared
 
 inline void store_16_bytes(void *address, const unsigned (&words)[4])
 {
