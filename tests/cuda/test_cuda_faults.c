@@ -19,9 +19,9 @@ enum {
             return tried_code;             \
     } while (0)
 
-/* ---- A session that uses every entry of the provider ---- */
+/* ---- A tour that uses every entry of the provider ---- */
 
-typedef struct session {
+typedef struct tour {
     tw_provider cuda;
     tw_device_config config;
     const tw_kernel_def *copy;
@@ -35,11 +35,11 @@ typedef struct session {
     void *operands[2];
     void *pinned;
     int32_t result[ELEMENTS];
-} session;
+} tour;
 
-static session new_session(void)
+static tour new_tour(void)
 {
-    session self = {0};
+    tour self = {0};
     tw_plugin plugin;
     TW_ASSERT_OK(tw_plugin_find(tw_test_arena(), "cuda", &plugin));
     TW_ASSERT_OK(tw_plugin_load(&plugin, &self.cuda));
@@ -51,7 +51,7 @@ static session new_session(void)
     return self;
 }
 
-static tw_code create_objects(session *self)
+static tw_code create_objects(tour *self)
 {
     const tw_provider *cuda = &self->cuda;
     tw_message *error = &self->error;
@@ -74,7 +74,7 @@ static tw_code create_objects(session *self)
     return self->copy->prepare(self->device, &node, &self->kernel, &scratch_bytes, error);
 }
 
-static tw_code record_copy(session *self)
+static tw_code record_copy(tour *self)
 {
     const tw_provider *cuda = &self->cuda;
     TRY(cuda->begin_recording(self->device, self->stream, &self->error));
@@ -84,7 +84,7 @@ static tw_code record_copy(session *self)
     return launched;
 }
 
-static tw_code copy_through_gpu(session *self)
+static tw_code copy_through_gpu(tour *self)
 {
     const tw_provider *cuda = &self->cuda;
     tw_device *device = self->device;
@@ -101,7 +101,7 @@ static tw_code copy_through_gpu(session *self)
     return cuda->download(device, self->result, self->operands[1], BYTES, self->stream, error);
 }
 
-static void destroy_objects(session *self)
+static void destroy_objects(tour *self)
 {
     const tw_provider *cuda = &self->cuda;
     if (self->recording)
@@ -118,7 +118,7 @@ static void destroy_objects(session *self)
 }
 
 /* Keeps the first failure and its message. */
-static tw_code synchronize(session *self, tw_code code)
+static tw_code synchronize(tour *self, tw_code code)
 {
     tw_message later;
     if (!self->stream)
@@ -129,7 +129,7 @@ static tw_code synchronize(session *self, tw_code code)
 }
 
 /* A call that fails after the last synchronize has no entry left to report it. */
-static tw_code run_session(session *self, bool *out_is_reportable)
+static tw_code run_tour(tour *self, bool *out_is_reportable)
 {
     tw_code code = create_objects(self);
     if (code == TW_OK)
@@ -202,13 +202,13 @@ START_TEST(every_entry_reports_a_failed_call_and_leaks_nothing)
         setenv("TRAINWRIGHT_CUDA_CACHE", "off", 1);
 
     ck_assert_int_eq(cuInit(0), CUDA_SUCCESS); /* for the checks, if the provider's call fails */
-    const session fresh = new_session();
+    const tour fresh = new_tour();
     for (size_t n = 1;; n++) {
-        session self = fresh;
+        tour self = fresh;
         tw_stand_in_counts before = tw_stand_in_count();
         bool is_reportable;
         tw_stand_in_fail_call(libraries[_i], n, CUDA_ERROR_UNKNOWN);
-        tw_code code = run_session(&self, &is_reportable);
+        tw_code code = run_tour(&self, &is_reportable);
 
         const char *call = tw_stand_in_failed_call();
         if (!call) {
@@ -273,7 +273,7 @@ END_TEST
 
 START_TEST(too_much_memory_is_refused_with_what_is_free)
 {
-    session self = new_session();
+    tour self = new_tour();
     ck_assert_int_eq(create_objects(&self), TW_OK);
     void *memory;
     ck_assert_int_eq(self.cuda.allocate(self.device, (size_t)1 << 50, &memory, &self.error),

@@ -1,6 +1,6 @@
 """Pretrained models at full size give PyTorch's loss and gradients, and run once they are saved.
 
-The models come from huggingface.co. pytest -s shows the errors that were measured.
+Transformers downloads the models. pytest -s shows the errors that were measured.
 """
 
 import copy

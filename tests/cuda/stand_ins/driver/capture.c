@@ -23,7 +23,6 @@ typedef struct gpu_capture {
 } gpu_capture;
 
 static gpu_capture *captures;
-static _Thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 static gpu_capture *find_capture(uint64_t serial)
 {
@@ -55,12 +54,9 @@ CUresult capture_refuse(uint64_t serial, CUresult error, const char *reason)
 
 static bool forbids_unsafe_calls(const gpu_capture *capture)
 {
-    if (thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED)
-        return false;
     if (is_own(capture))
         return capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED;
-    return thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
-           capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+    return capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
 }
 
 CUresult capture_check_unsafe_call(void)
@@ -288,16 +284,5 @@ CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureSta
         *captureStatus = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
     else
         *captureStatus = CU_STREAM_CAPTURE_STATUS_ACTIVE;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
-{
-    ENTER(NEEDS_INIT);
-    TRY(require_pointer(mode));
-    TRY(check_mode(*mode));
-    const CUstreamCaptureMode previous = thread_mode;
-    thread_mode = *mode;
-    *mode = previous;
     return CUDA_SUCCESS;
 }

@@ -124,17 +124,6 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t 
                         hStream);
 }
 
-/* From pageable memory this returns once the bytes are staged, which is before they arrive. */
-CUresult cuMemcpyHtoD(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount)
-{
-    ENTER(NEEDS_CONTEXT);
-    TRY(wait_for_legacy_stream());
-    TRY(copy_between(as_pointer(dstDevice), true, srcHost, false, ByteCount, NULL));
-    if (allocations_classify(srcHost, ByteCount) == MEMORY_PAGEABLE)
-        return CUDA_SUCCESS;
-    return wait_for_legacy_stream();
-}
-
 CUresult cuMemcpyDtoH(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount)
 {
     ENTER(NEEDS_CONTEXT);

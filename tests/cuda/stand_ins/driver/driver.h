@@ -172,7 +172,6 @@ void stream_add_wait(gpu_stream *stream, stream_point point);
 stream_point stream_end(gpu_stream *stream);
 void work_destroy(const tw_stand_in_work *work);
 
-bool point_is_reached(stream_point point);
 /* Runs what the point depends on, and nothing else unless that is slow work. */
 void point_reach(stream_point point);
 /* The same for a call that blocks the host, which a capture may forbid. Reports a fault. */

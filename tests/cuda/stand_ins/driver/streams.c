@@ -59,6 +59,11 @@ static stream_point last_task(gpu_stream *stream)
     return (stream_point){stream, stream->first ? stream->last->serial : 0};
 }
 
+static bool point_is_reached(stream_point point)
+{
+    return !point.stream || !point.stream->first || point.stream->first->serial > point.serial;
+}
+
 void stream_add_wait(gpu_stream *stream, stream_point point)
 {
     if (!point_is_reached(point))
@@ -135,11 +140,6 @@ CUresult tw_stand_in_enqueue(CUstream stream, const tw_stand_in_work *work)
 }
 
 /* ---- Running tasks ---- */
-
-bool point_is_reached(stream_point point)
-{
-    return !point.stream || !point.stream->first || point.stream->first->serial > point.serial;
-}
 
 /* NOLINTBEGIN(misc-no-recursion): no stream is entered twice */
 

@@ -202,12 +202,6 @@ static ncclResult_t create(ncclComm_t *out_comm, int size, ncclUniqueId id, int 
     return begin_phase(comm, PHASE_CONNECTING);
 }
 
-ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank)
-{
-    ENTER();
-    return create(comm, nranks, commId, rank, true);
-}
-
 ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank,
                                     ncclConfig_t *config)
 {
@@ -219,30 +213,6 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     if (blocking != 0 && blocking != 1)
         return refuse(ncclInvalidArgument, "blocking is %d", blocking);
     return create(comm, nranks, commId, rank, blocking);
-}
-
-ncclResult_t ncclCommCount(ncclComm_t comm, int *count)
-{
-    ENTER();
-    TW_PASS_ON(communicator_require_ready(comm, __func__));
-    *count = comm->size;
-    return ncclSuccess;
-}
-
-ncclResult_t ncclCommUserRank(ncclComm_t comm, int *rank)
-{
-    ENTER();
-    TW_PASS_ON(communicator_require_ready(comm, __func__));
-    *rank = comm->rank;
-    return ncclSuccess;
-}
-
-ncclResult_t ncclCommCuDevice(ncclComm_t comm, int *device)
-{
-    ENTER();
-    TW_PASS_ON(communicator_require_ready(comm, __func__));
-    *device = comm->device;
-    return ncclSuccess;
 }
 
 /* ---- Ending ---- */
