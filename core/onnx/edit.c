@@ -87,9 +87,11 @@ static bool grow(tw_edit *edit, void *list_address, size_t *capacity, size_t cou
 
 /* ---- Names ---- */
 
+/* Each name leads to the last number that has been tried after it. */
 static void take_name(tw_edit *edit, const char *name)
 {
-    edit->failed |= !tw_map_put_name(&edit->names, &edit->draft->arena, name, (char *)name);
+    size_t *number = tw_arena_allocate(&edit->draft->arena, 1, sizeof *number);
+    edit->failed |= !number || !tw_map_put_name(&edit->names, &edit->draft->arena, name, number);
 }
 
 static void list_names(tw_edit *edit)
@@ -111,8 +113,9 @@ const char *tw_edit_new_name(tw_edit *edit, const char *name)
     if (edit->names.count == 0)
         list_names(edit);
     const char *unique = note(edit, copy_text(edit, name));
-    for (size_t number = 1; unique && tw_map_find_name(&edit->names, unique); number++)
-        unique = note(edit, tw_arena_format(&edit->draft->arena, "%s_%zu", name, number));
+    size_t *number = unique ? tw_map_find_name(&edit->names, unique) : NULL;
+    while (number && unique && tw_map_find_name(&edit->names, unique))
+        unique = note(edit, tw_arena_format(&edit->draft->arena, "%s_%zu", name, ++*number));
     if (unique)
         take_name(edit, unique);
     return unique;

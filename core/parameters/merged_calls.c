@@ -35,7 +35,10 @@ typedef struct survivor {
     tw_map copies;               /* from the name of a claim to that of its initializer */
     tw_map views;                /* from an operand that is a view of something to its claim */
     tw_map *taken;               /* the lost tensors that any survivor's views have claimed */
+    const tw_map *spares;        /* see index_spares */
 } survivor;
+
+typedef TW_VECTOR(const tw_module_tensor *) tensor_list;
 
 /* Where a node's input is not its call's tensor of the same position. */
 static const struct {
@@ -103,24 +106,43 @@ static claim claim_lost(const tw_module_tensor *tensor)
     return (claim){.kind = A_LOST_TENSOR, .name = tensor->name, .lost = tensor};
 }
 
-/* Whether it is a parameter of the same module that only a view can have stood for. */
-static bool is_lost_sibling(const tw_module_tensor *tensor, const tw_module_tensor *known)
+/* The part of its name that is its module's. */
+static size_t module_length(const tw_module_tensor *tensor)
 {
-    size_t module_length = (size_t)(tw_leaf_name(known->name) - known->name);
-    return tensor != known && tensor->is_parameter && !tensor->is_in_file &&
-           tensor->trace == TW_NO_TRACE && strncmp(tensor->name, known->name, module_length) == 0 &&
-           tw_leaf_name(tensor->name) == tensor->name + module_length;
+    return (size_t)(tw_leaf_name(tensor->name) - tensor->name);
 }
 
-/* Whether another module's parameter of that name is left, whose views will claim this one. */
-static bool has_namesake_in_file(const tw_marks *marks, const tw_module_tensor *tensor)
+/* False when memory runs out. */
+static bool add_spare(tw_map *spares, tw_arena *arena, const tw_module_tensor *tensor)
 {
-    for (size_t i = 0; i < marks->tensors.count; i++) {
-        const tw_module_tensor *other = marks->tensors.items[i];
-        if (other->is_in_file && strcmp(tw_leaf_name(other->name), tw_leaf_name(tensor->name)) == 0)
-            return true;
+    tensor_list *siblings = tw_map_find(spares, tensor->name, module_length(tensor));
+    if (!siblings) {
+        siblings = tw_arena_allocate(arena, 1, sizeof *siblings);
+        if (!siblings || !tw_map_put(spares, arena, tensor->name, module_length(tensor), siblings))
+            return false;
     }
-    return false;
+    return TW_APPEND(arena, siblings, tensor);
+}
+
+/* Lists by module the lost parameters that only a view can have stood for. That leaves out any
+ * whose name another module still has, since the views of that one will claim it. */
+static tw_status index_spares(const tw_marks *marks, tw_arena *arena, tw_map *spares)
+{
+    tw_map leaves_in_file = {0};
+    for (size_t i = 0; i < marks->tensors.count; i++) {
+        tw_module_tensor *tensor = marks->tensors.items[i];
+        if (tensor->is_in_file &&
+            !tw_map_put_name(&leaves_in_file, arena, tw_leaf_name(tensor->name), tensor))
+            return tw_out_of_memory();
+    }
+    for (size_t i = 0; i < marks->tensors.count; i++) {
+        const tw_module_tensor *tensor = marks->tensors.items[i];
+        bool is_spare = tensor->is_parameter && tensor->trace == TW_NO_TRACE &&
+                        !tw_map_find_name(&leaves_in_file, tw_leaf_name(tensor->name));
+        if (is_spare && !add_spare(spares, arena, tensor))
+            return tw_out_of_memory();
+    }
+    return NULL;
 }
 
 /* The share of the shorter name with which both start or end. */
@@ -142,12 +164,12 @@ static double likeness(const char *a, const char *b)
  * tied parameter come before it in the signature, so such a one is a guess too. */
 static claim claim_further_view(const survivor *self, const tw_module_tensor *known)
 {
-    const tw_marks *marks = &self->survey->marks;
+    const tensor_list *siblings = tw_map_find(self->spares, known->name, module_length(known));
     claim best = known == self->own ? (claim){.kind = ITSELF} : claim_lost(known);
     double best_likeness = -1;
-    for (size_t i = 0; i < marks->tensors.count; i++) {
-        const tw_module_tensor *sibling = marks->tensors.items[i];
-        if (!is_lost_sibling(sibling, known) || has_namesake_in_file(marks, sibling))
+    for (size_t i = 0; siblings && i < siblings->count; i++) {
+        const tw_module_tensor *sibling = siblings->items[i];
+        if (sibling == known)
             continue;
         double found = likeness(tw_leaf_name(sibling->name), tw_leaf_name(known->name));
         if (!tw_map_find_name(self->taken, sibling->name) && found > best_likeness) {
@@ -299,6 +321,8 @@ static tw_status split(survivor *self, tw_edit *edit)
 tw_status tw_split_by_calls(tw_survey *survey, tw_edit *edit)
 {
     TW_TRY(tw_marks_trace(survey->model, survey->arena, &survey->marks));
+    tw_map spares = {0};
+    TW_TRY(index_spares(&survey->marks, survey->arena, &spares));
     tw_map taken = {0};
     for (size_t i = 0; i < survey->count; i++) {
         survivor self = {
@@ -306,6 +330,7 @@ tw_status tw_split_by_calls(tw_survey *survey, tw_edit *edit)
             .proto = survey->model->initializers.items[i].proto,
             .mark = &survey->marks.items[i],
             .taken = &taken,
+            .spares = &spares,
         };
         const tw_text_list *sources = &self.mark->sources;
         self.own = tw_map_find_name(&survey->marks.by_name,

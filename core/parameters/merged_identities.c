@@ -12,6 +12,8 @@ typedef struct splitter {
     tw_survey *survey;
     tw_edit *edit;
     tw_map nodes; /* by name */
+    /* For each initializer, the bias_after it. NULL until that has been looked for. */
+    const char **biases;
 } splitter;
 
 static bool stands_for_initializer(const tw_survey *survey, const Onnx__NodeProto *node)
@@ -63,31 +65,34 @@ static tw_status find_first_call(const splitter *self, const char *name, const c
     return NULL;
 }
 
-/* The name of what is added to the product with this weight, or NULL. */
+/* The name of what is added to the product with this weight, or "". */
 static const char *bias_after(const tw_survey *survey, const char *weight)
 {
     tw_use product = first_use(survey, weight);
     if (!product.node || !tw_onnx_node_is(product.node, "MatMul"))
-        return NULL;
+        return "";
     tw_use sum = first_use(survey, tw_onnx_output(product.node, 0));
     if (!sum.node || !tw_onnx_node_is(sum.node, "Add"))
-        return NULL;
+        return "";
     const char *bias = tw_onnx_input(sum.node, sum.input == 0 ? 1 : 0);
     bool is_stored =
         tw_survey_find(survey, tw_uses_origin(&survey->uses, bias)) != TW_NO_INITIALIZER;
-    return is_stored ? bias : NULL;
+    return is_stored ? bias : "";
 }
 
 /* For two modules' nameless tensors. Equal random numbers are a tie or a deep copy, and in a deep
  * copy the biases are equal too, under names of their own. */
-static bool was_separate(tw_survey *survey, const tw_tensor *survivor, const char *name)
+static bool was_separate(const splitter *self, const tw_tensor *survivor, const char *name)
 {
+    tw_survey *survey = self->survey;
     if (tw_is_uniform(survivor))
         return true;
     const char *bias = bias_after(survey, name);
-    const char *other_bias = bias_after(survey, survivor->name);
-    if (bias && other_bias)
-        return strcmp(bias, other_bias) != 0 && are_equal(survey, bias, other_bias);
+    const char **other_bias = &self->biases[tw_survey_find(survey, survivor->name)];
+    if (!*other_bias)
+        *other_bias = bias_after(survey, survivor->name);
+    if (bias[0] != '\0' && (*other_bias)[0] != '\0')
+        return strcmp(bias, *other_bias) != 0 && are_equal(survey, bias, *other_bias);
     tw_examples_add(&survey->merges.unclear, survivor->name);
     return false;
 }
@@ -105,7 +110,7 @@ static tw_status split(const splitter *self, size_t node_index)
         TW_TRY(find_first_call(self, name, &shared));
         if (shared && strcmp(shared, node->input[0]) != 0 && strcmp(shared, name) != 0)
             tw_edit_set_input(self->edit, (tw_use){node, node_index, 0}, shared);
-        if (shared || !was_separate(survey, &survivor->tensor, name))
+        if (shared || !was_separate(self, &survivor->tensor, name))
             return NULL;
     }
     tw_edit_remove_node(self->edit, node_index);
@@ -121,6 +126,9 @@ tw_status tw_split_at_identities(tw_survey *survey, tw_edit *edit)
         return NULL;
 
     splitter self = {.survey = survey, .edit = edit};
+    self.biases = tw_arena_allocate(survey->arena, survey->count, sizeof *self.biases);
+    if (!self.biases)
+        return tw_out_of_memory();
     for (size_t i = 0; i < graph->n_node; i++)
         if (!tw_map_put_name(&self.nodes, survey->arena, graph->node[i]->name, graph->node[i]))
             return tw_out_of_memory();

@@ -19,9 +19,14 @@ typedef struct entry {
     match frozen, trained; /* the strongest so far; a tied weight's are kept by its owner */
 } entry;
 
+/* Of initializers, in their order. */
+typedef TW_VECTOR(size_t) index_list;
+
 typedef struct matcher {
     tw_survey *survey;
     entry *entries;
+    tw_map by_name;     /* to the index_list of the entries that have it, if only as a consumer's */
+    index_list matches; /* of the pattern in hand; it has room for all */
 } matcher;
 
 /* ---- Names ---- */
@@ -69,6 +74,40 @@ static tw_status list_names(const tw_survey *survey, size_t index, entry *listed
     return has_memory ? NULL : tw_out_of_memory();
 }
 
+/* False when memory runs out. */
+static bool index_names(matcher *self, const tw_text_list *names, size_t index)
+{
+    tw_arena *arena = self->survey->arena;
+    for (size_t i = 0; i < names->count; i++) {
+        index_list *list = tw_map_find_name(&self->by_name, names->items[i]);
+        if (!list) {
+            list = tw_arena_allocate(arena, 1, sizeof *list);
+            if (!list || !tw_map_put_name(&self->by_name, arena, names->items[i], list))
+                return false;
+        }
+        bool is_listed = list->count > 0 && list->items[list->count - 1] == index;
+        if (!is_listed && !TW_APPEND(arena, list, index))
+            return false;
+    }
+    return true;
+}
+
+static tw_status list_entries(matcher *self)
+{
+    const tw_survey *survey = self->survey;
+    self->entries = tw_arena_allocate(survey->arena, survey->count, sizeof *self->entries);
+    self->matches.items = tw_arena_allocate(survey->arena, survey->count, sizeof(size_t));
+    if (!self->entries || !self->matches.items)
+        return tw_out_of_memory();
+    for (size_t i = 0; i < survey->count; i++) {
+        entry *listed = &self->entries[i];
+        TW_TRY(list_names(survey, i, listed));
+        if (!index_names(self, &listed->names, i) || !index_names(self, &listed->consumers, i))
+            return tw_out_of_memory();
+    }
+    return NULL;
+}
+
 /* ---- Matching ---- */
 
 static match match_entry(const entry *listed, const char *pattern, const char *glob)
@@ -88,16 +127,27 @@ static match match_entry(const entry *listed, const char *pattern, const char *g
     return best;
 }
 
-/* Returns the index of the first initializer that matches. */
-static size_t match_entries(const matcher *self, const char *pattern, const char *glob)
+static void try_entry(matcher *self, size_t index, const char *pattern, const char *glob)
 {
-    size_t first = TW_NO_INITIALIZER;
-    for (size_t i = self->survey->count; i-- > 0;) {
-        self->entries[i].latest = match_entry(&self->entries[i], pattern, glob);
-        if (self->entries[i].latest != NO_MATCH)
-            first = i;
+    self->entries[index].latest = match_entry(&self->entries[index], pattern, glob);
+    if (self->entries[index].latest != NO_MATCH)
+        self->matches.items[self->matches.count++] = index;
+}
+
+/* A plain name is looked up, since a caller may give one for each of thousands of weights. */
+static void match_entries(matcher *self, const char *pattern, const char *glob)
+{
+    while (self->matches.count > 0)
+        self->entries[self->matches.items[--self->matches.count]].latest = NO_MATCH;
+
+    if (strpbrk(pattern, "*?[\\")) {
+        for (size_t i = 0; i < self->survey->count; i++)
+            try_entry(self, i, pattern, glob);
+        return;
     }
-    return first;
+    const index_list *named = tw_map_find_name(&self->by_name, pattern);
+    for (size_t i = 0; named && i < named->count; i++)
+        try_entry(self, named->items[i], pattern, glob);
 }
 
 /* NULL when memory runs out. */
@@ -132,17 +182,17 @@ static tw_status refuse_unmatched(const matcher *self, const char *option, const
                    option, pattern, suggestion.nearest);
 }
 
-/* Sets each entry's latest match. Brackets stand for themselves if anything matches that way. */
-static tw_status match_pattern(const matcher *self, const char *option, const char *pattern,
-                               size_t *out_first)
+/* Sets the matches, of which there is then at least one, and each entry's latest. Brackets stand
+ * for themselves if anything matches that way. */
+static tw_status match_pattern(matcher *self, const char *option, const char *pattern)
 {
     const char *escaped = escape_brackets(pattern, self->survey->arena);
     if (!escaped)
         return tw_out_of_memory();
-    *out_first = match_entries(self, pattern, escaped);
-    if (*out_first == TW_NO_INITIALIZER)
-        *out_first = match_entries(self, pattern, pattern);
-    return *out_first == TW_NO_INITIALIZER ? refuse_unmatched(self, option, pattern) : NULL;
+    match_entries(self, pattern, escaped);
+    if (self->matches.count == 0)
+        match_entries(self, pattern, pattern);
+    return self->matches.count == 0 ? refuse_unmatched(self, option, pattern) : NULL;
 }
 
 /* ---- Deciding ---- */
@@ -165,13 +215,14 @@ static entry *owner_entry(const matcher *self, size_t index)
     return &self->entries[self->survey->choices[index].owner];
 }
 
-static tw_status mark_frozen(const matcher *self, const char *pattern)
+static tw_status mark_frozen(matcher *self, const char *pattern)
 {
-    size_t first;
-    TW_TRY(match_pattern(self, "freeze", pattern, &first));
-    for (size_t i = 0; i < self->survey->count; i++)
-        if (is_matched(self, i))
-            strengthen(&owner_entry(self, i)->frozen, self->entries[i].latest);
+    TW_TRY(match_pattern(self, "freeze", pattern));
+    for (size_t i = 0; i < self->matches.count; i++) {
+        size_t index = self->matches.items[i];
+        if (is_matched(self, index))
+            strengthen(&owner_entry(self, index)->frozen, self->entries[index].latest);
+    }
     return NULL;
 }
 
@@ -197,24 +248,24 @@ static bool is_surely_meant(const matcher *self, size_t index)
 static bool mark_matches_trained(const matcher *self, bool only_surely_meant)
 {
     bool marked = false;
-    for (size_t i = 0; i < self->survey->count; i++) {
-        if (!is_matched(self, i) || !can_train(self->survey, i) ||
-            (only_surely_meant && !is_surely_meant(self, i)))
+    for (size_t i = 0; i < self->matches.count; i++) {
+        size_t index = self->matches.items[i];
+        if (!is_matched(self, index) || !can_train(self->survey, index) ||
+            (only_surely_meant && !is_surely_meant(self, index)))
             continue;
-        strengthen(&owner_entry(self, i)->trained, self->entries[i].latest);
+        strengthen(&owner_entry(self, index)->trained, self->entries[index].latest);
         marked = true;
     }
     return marked;
 }
 
-static tw_status mark_trained(const matcher *self, const char *pattern)
+static tw_status mark_trained(matcher *self, const char *pattern)
 {
-    size_t first;
-    TW_TRY(match_pattern(self, "train", pattern, &first));
+    TW_TRY(match_pattern(self, "train", pattern));
     if (mark_matches_trained(self, true) || mark_matches_trained(self, false))
         return NULL;
 
-    const tw_tensor *tensor = tw_survey_tensor(self->survey, first);
+    const tw_tensor *tensor = tw_survey_tensor(self->survey, self->matches.items[0]);
     if (!tw_dtype_is_float(tensor->dtype))
         return tw_fail(TW_INVALID_ARGUMENT, "train: '%s' is %s, and only floats can be trained",
                        tensor->name, tw_dtype_name(tensor->dtype));
@@ -255,26 +306,27 @@ static bool is_matched_parameter(const matcher *self, size_t index)
 }
 
 /* Like match_pattern, but fails unless a parameter matches. */
-static tw_status match_parameters(const matcher *self, const char *option, const char *pattern)
+static tw_status match_parameters(matcher *self, const char *option, const char *pattern)
 {
-    size_t first;
-    TW_TRY(match_pattern(self, option, pattern, &first));
-    for (size_t i = 0; i < self->survey->count; i++)
-        if (is_matched_parameter(self, i))
+    TW_TRY(match_pattern(self, option, pattern));
+    for (size_t i = 0; i < self->matches.count; i++)
+        if (is_matched_parameter(self, self->matches.items[i]))
             return NULL;
     return tw_fail(TW_INVALID_ARGUMENT,
                    "%s: '%s' matches '%s' but no parameter; inspect shows which initializers are "
                    "trained",
-                   option, pattern, self->survey->choices[first].name);
+                   option, pattern, self->survey->choices[self->matches.items[0]].name);
 }
 
-static tw_status assign_group(const matcher *self, tw_group_pattern member)
+static tw_status assign_group(matcher *self, tw_group_pattern member)
 {
     TW_TRY(match_parameters(self, "parameter-group", member.pattern));
     tw_choice *choices = self->survey->choices;
-    for (size_t i = 0; i < self->survey->count; i++)
-        if (is_matched_parameter(self, i))
-            choices[choices[i].owner].group = member.group;
+    for (size_t i = 0; i < self->matches.count; i++) {
+        size_t index = self->matches.items[i];
+        if (is_matched_parameter(self, index))
+            choices[choices[index].owner].group = member.group;
+    }
     return NULL;
 }
 
@@ -285,7 +337,7 @@ static bool yields_to_owner(const matcher *self, size_t index)
     return owner != &self->entries[index] && owner->latest >= self->entries[index].latest;
 }
 
-static tw_status assign_spec(const matcher *self, const char *text)
+static tw_status assign_spec(matcher *self, const char *text)
 {
     const char *equals = strrchr(text, '=');
     if (!equals)
@@ -295,9 +347,11 @@ static tw_status assign_spec(const matcher *self, const char *text)
     if (!pattern)
         return tw_out_of_memory();
     TW_TRY(match_parameters(self, "shard", pattern));
-    for (size_t i = 0; i < self->survey->count; i++)
-        if (is_matched_parameter(self, i) && !yields_to_owner(self, i))
-            self->survey->choices[i].spec = equals + 1;
+    for (size_t i = 0; i < self->matches.count; i++) {
+        size_t index = self->matches.items[i];
+        if (is_matched_parameter(self, index) && !yields_to_owner(self, index))
+            self->survey->choices[index].spec = equals + 1;
+    }
     return NULL;
 }
 
@@ -307,11 +361,8 @@ tw_status tw_apply_patterns(tw_survey *survey)
     if (options->freeze.count == 0 && options->train.count == 0 &&
         options->group_patterns.count == 0 && options->shard.count == 0)
         return NULL;
-    matcher self = {survey, tw_arena_allocate(survey->arena, survey->count, sizeof(entry))};
-    if (!self.entries)
-        return tw_out_of_memory();
-    for (size_t i = 0; i < survey->count; i++)
-        TW_TRY(list_names(survey, i, &self.entries[i]));
+    matcher self = {.survey = survey};
+    TW_TRY(list_entries(&self));
 
     for (size_t i = 0; i < options->freeze.count; i++)
         TW_TRY(mark_frozen(&self, options->freeze.items[i]));

@@ -1,13 +1,38 @@
 /* Finding the initializers into which the export split one tied weight. */
+#include <string.h>
+
 #include "core/parameters/steps.h"
 #include "core/parameters/values.h"
 
 /* A parameter that may become the owner of later ones. */
 typedef struct candidate {
     size_t index;
-    uint64_t fingerprint;
-    struct candidate *next; /* under the same key */
+    struct candidate *next;
 } candidate;
+
+/* The candidates under one key, from the oldest on. */
+typedef struct candidates {
+    uint64_t key;
+    candidate *first;
+    candidate **end; /* the link that is NULL */
+} candidates;
+
+static tw_status offer_as_owner(tw_survey *survey, tw_map *lists, size_t index, uint64_t key)
+{
+    candidates *list = tw_map_find(lists, &key, sizeof key);
+    if (!list) {
+        list = tw_arena_copy(survey->arena, &(candidates){.key = key}, sizeof *list);
+        if (!list || !tw_map_put(lists, survey->arena, &list->key, sizeof key, list))
+            return tw_out_of_memory();
+        list->end = &list->first;
+    }
+    candidate *added = tw_arena_copy(survey->arena, &(candidate){.index = index}, sizeof *added);
+    if (!added)
+        return tw_out_of_memory();
+    *list->end = added;
+    list->end = &added->next;
+    return NULL;
+}
 
 static bool may_tie(const tw_survey *survey, size_t index)
 {
@@ -16,14 +41,11 @@ static bool may_tie(const tw_survey *survey, size_t index)
 
 /* ---- Forms of one PyTorch parameter ---- */
 
-/* Initializers that are neither equal nor transposes hold different parts of their source. So may
- * those whose elements are all the same. */
+/* Initializers that are neither equal nor transposes hold different parts of their source. */
 static tw_status tie_if_related(tw_survey *survey, size_t index, size_t owner)
 {
     const tw_tensor *tensor = tw_survey_tensor(survey, index);
     const tw_tensor *held = tw_survey_tensor(survey, owner);
-    if (survey->marks.items[index].is_part && tw_is_uniform(tensor))
-        return NULL;
     bool equal = tw_same_elements(tensor, held);
     bool transposed = tw_are_transposes(tensor, held);
 
@@ -35,20 +57,19 @@ static tw_status tie_if_related(tw_survey *survey, size_t index, size_t owner)
     return tw_survey_tie(survey, index, owner, transposed, "both come from one parameter");
 }
 
+/* Parts whose elements are all the same may be equal and yet be different parts. */
 static tw_status tie_by_source(tw_survey *survey, tw_map *by_source, size_t index)
 {
-    const char *source = survey->marks.items[index].sources.items[0];
-    candidate *first = tw_map_find_name(by_source, source);
-    for (const candidate *other = first; other && may_tie(survey, index); other = other->next)
-        TW_TRY(tie_if_related(survey, index, other->index));
-    if (!may_tie(survey, index))
-        return NULL;
-
-    candidate added = {.index = index, .next = first};
-    first = tw_arena_copy(survey->arena, &added, sizeof added);
-    if (!first || !tw_map_put_name(by_source, survey->arena, source, first))
-        return tw_out_of_memory();
-    return NULL;
+    const tw_mark *mark = &survey->marks.items[index];
+    const tw_tensor *tensor = tw_survey_tensor(survey, index);
+    const char *source = mark->sources.items[0];
+    uint64_t key = tw_hash_combine(tw_hash(source, strlen(source)), tw_hash_ends(tensor));
+    const candidates *list = tw_map_find(by_source, &key, sizeof key);
+    if (list && !(mark->is_part && tw_is_uniform(tensor)))
+        for (const candidate *other = list->first; other && may_tie(survey, index);
+             other = other->next)
+            TW_TRY(tie_if_related(survey, index, other->index));
+    return may_tie(survey, index) ? offer_as_owner(survey, by_source, index, key) : NULL;
 }
 
 /* Those that were not folded go first, so that they are the owners. */
@@ -74,32 +95,19 @@ static bool may_tie_by_value(const tw_survey *survey, size_t index)
 }
 
 /* Takes the matrix that the one at index is the transpose of out of a list, if it is there. */
-static tw_status tie_to_transpose(tw_survey *survey, size_t index, candidate *head)
+static tw_status tie_to_transpose(tw_survey *survey, size_t index, candidates *list)
 {
     const tw_tensor *tensor = tw_survey_tensor(survey, index);
-    for (; head && head->next; head = head->next) {
-        size_t owner = head->next->index;
-        if (tw_are_transposes(tensor, tw_survey_tensor(survey, owner))) {
-            head->next = head->next->next;
-            return tw_survey_tie(survey, index, owner, true, "they hold the same values");
-        }
+    for (candidate **link = &list->first; *link; link = &(*link)->next) {
+        size_t owner = (*link)->index;
+        if (!tw_are_transposes(tensor, tw_survey_tensor(survey, owner)))
+            continue;
+        *link = (*link)->next;
+        if (!*link)
+            list->end = link;
+        return tw_survey_tie(survey, index, owner, true, "they hold the same values");
     }
     return NULL;
-}
-
-/* The map leads to the heads of lists, which hold only the key. */
-static tw_status offer_as_owner(tw_survey *survey, tw_map *unpaired, size_t index, uint64_t key)
-{
-    candidate *head = tw_map_find(unpaired, &key, sizeof key);
-    if (!head) {
-        head = tw_arena_copy(survey->arena, &(candidate){.fingerprint = key}, sizeof *head);
-        if (!head || !tw_map_put(unpaired, survey->arena, &head->fingerprint, sizeof key, head))
-            return tw_out_of_memory();
-    }
-    while (head->next)
-        head = head->next;
-    head->next = tw_arena_copy(survey->arena, &(candidate){.index = index}, sizeof *head);
-    return head->next ? NULL : tw_out_of_memory();
 }
 
 /* Ties go by pairs, so that equal copies of a tied pair stay apart: the first matrix gets the
@@ -114,8 +122,9 @@ static tw_status tie_transposes(tw_survey *survey)
         tw_fingerprints prints = tw_fingerprint(tw_survey_tensor(survey, i));
         if (prints.own == prints.transposed)
             continue;
-        candidate *head = tw_map_find(&unpaired, &prints.transposed, sizeof prints.transposed);
-        TW_TRY(tie_to_transpose(survey, i, head));
+        candidates *list = tw_map_find(&unpaired, &prints.transposed, sizeof prints.transposed);
+        if (list)
+            TW_TRY(tie_to_transpose(survey, i, list));
         if (may_tie(survey, i))
             TW_TRY(offer_as_owner(survey, &unpaired, i, prints.own));
     }

@@ -147,6 +147,16 @@ void tw_transpose_elements(const tw_tensor *matrix, void *out_elements)
                        (size_t)matrix->shape.dims[0]);
 }
 
+uint64_t tw_hash_ends(const tw_tensor *tensor)
+{
+    size_t size = tw_dtype_size(tensor->dtype);
+    size_t bytes = byte_count(tensor);
+    if (bytes == 0)
+        return 0;
+    const char *elements = tensor->data;
+    return tw_hash_combine(tw_hash(elements, size), tw_hash(elements + bytes - size, size));
+}
+
 /* Sums over a grid of elements, so that one walk serves both orientations. */
 static tw_fingerprints hash_grid(const tw_tensor *matrix, size_t row_step, size_t column_step)
 {

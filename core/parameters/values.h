@@ -15,6 +15,9 @@ bool tw_have_transposed_shapes(const tw_tensor *a, const tw_tensor *b);
 bool tw_are_transposes(const tw_tensor *a, const tw_tensor *b);
 void tw_transpose_elements(const tw_tensor *matrix, void *out_elements);
 
+/* A hash of the first and the last element, which reshaping and transposing leave in place. */
+uint64_t tw_hash_ends(const tw_tensor *tensor);
+
 /* Hashes of a matrix that is not empty, and of its transpose, mostly from a few of its elements. */
 typedef struct tw_fingerprints {
     uint64_t own, transposed;

@@ -5,6 +5,7 @@
 
 #include <string.h>
 
+#include "core/graph/fold.h"
 #include "core/graph/rewrite.h"
 #include "core/partition/survey.h"
 #include "ops/descriptors.h"
@@ -232,8 +233,7 @@ static tw_value *const *place_on_site(const tw_partitioner *state, const tw_node
 /* Where a value's elements are, if that is settled. */
 static int holding_device(const tw_value *value)
 {
-    while (value->kind == TW_VALUE_COMPUTED && value->producer->op->level == TW_VIEW)
-        value = value->producer->inputs[0];
+    value = tw_value_behind_views(value);
     if (value->variable && value->variable->target)
         return value->variable->device;
     return producer_device(value);

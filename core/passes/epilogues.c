@@ -1,5 +1,6 @@
 /* A matmul takes in what follows it, one node after another, for as long as its device has a kernel
  * for the whole. The fused node is built in the place of the last one. */
+#include "core/graph/fold.h"
 #include "core/graph/view.h"
 #include "core/passes/chains.h"
 #include "core/passes/passes.h"
@@ -36,12 +37,13 @@ static bool is_own_or_wide(const epilogue *of, tw_dtype dtype)
  * added, this also picks the later. */
 static bool is_at_hand(const tw_value *addend, const tw_node *matmul)
 {
-    while (addend->producer && addend->producer->op->level == TW_VIEW) {
+    const tw_value *base = tw_value_behind_views(addend);
+    if (!base->producer || base->producer->id < matmul->id)
+        return true;
+    for (; addend != base; addend = addend->producer->inputs[0])
         if (addend->producer->op == &tw_op_broadcast)
             return true;
-        addend = addend->producer->inputs[0];
-    }
-    return !addend->producer || addend->producer->id < matmul->id;
+    return false;
 }
 
 /* False if the node, which reads value, is nothing that an epilogue can do next. */

@@ -1,9 +1,12 @@
 #include "core/patterns/matcher.h"
 
+#include "core/base/map.h"
+
 typedef struct value_facts {
     size_t use_count;
     const tw_use *first_use;
     tw_value *replacement;
+    bool is_visited;
 } value_facts;
 
 /* The nodes begin to end - 1, which one match has appended to the graph. */
@@ -22,6 +25,7 @@ struct tw_matcher {
     value_facts *values;            /* by value id */
     const insertion **insertions;   /* by the id of the node that they go before */
     size_t position;                /* of the current match's insertion, or node_count */
+    tw_map checks;                  /* by the address of their origin */
     bool has_matched;
 };
 
@@ -94,6 +98,30 @@ const tw_node *tw_sole_user(const tw_matcher *matcher, const tw_value *value)
 {
     const tw_use *use = tw_first_use(matcher, value);
     return use && tw_use_count(matcher, value) == 1 ? use->node : NULL;
+}
+
+bool tw_is_first_visit(tw_matcher *matcher, const tw_value *value)
+{
+    bool was_visited = matcher->values[value->id].is_visited;
+    matcher->values[value->id].is_visited = true;
+    return !was_visited;
+}
+
+/* ---- Checks ---- */
+
+static void index_checks(tw_matcher *matcher)
+{
+    tw_graph *graph = matcher->graph;
+    for (size_t i = 0; i < graph->checks.count; i++) {
+        tw_check *check = &graph->checks.items[i];
+        if (!tw_map_put(&matcher->checks, &matcher->arena, &check->origin, sizeof(char *), check))
+            tw_graph_fail_with(graph, tw_out_of_memory());
+    }
+}
+
+bool tw_is_checked(const tw_matcher *matcher, const tw_node *node)
+{
+    return node->site.origin && tw_map_find(&matcher->checks, &node->site.origin, sizeof(char *));
 }
 
 /* ---- Matching ---- */
@@ -186,6 +214,7 @@ void tw_sweep_pattern(tw_graph *graph, tw_pattern pattern, tw_value **kept, size
     if (matcher.values && matcher.insertions) {
         tw_site site = graph->site;
         find_uses(&matcher);
+        index_checks(&matcher);
         for (size_t id = 0; id < matcher.node_count && !tw_graph_failed(graph); id++)
             if (is_live(&matcher, graph->nodes.items[id]))
                 try_at(&matcher, pattern, graph->nodes.items[id]);

@@ -29,6 +29,12 @@ size_t tw_use_count(const tw_matcher *matcher, const tw_value *value);
 /* NULL unless the value has just one use, and that is by a node. */
 const tw_node *tw_sole_user(const tw_matcher *matcher, const tw_value *value);
 
+/* True the first time in the sweep that it is asked of this value. */
+bool tw_is_first_visit(tw_matcher *matcher, const tw_value *value);
+
+/* Whether the ONNX node or loss that made the node checks its data. */
+bool tw_is_checked(const tw_matcher *matcher, const tw_node *node);
+
 /* Has all users of a computed value read another of its type and shape. The nodes of one match go
  * before the first node that has an output replaced, so they must not read anything later. */
 void tw_replace(tw_matcher *matcher, const tw_value *value, tw_value *replacement);

@@ -31,24 +31,16 @@ static bool slices_whole_rows(tw_rows rows, const tw_box *box)
 
 /* An index outside the axis reads a row of zeros, which nothing computed. Where the ONNX node or
  * loss that made the gather checks its data, such an index fails the step instead. */
-static bool is_checked(const tw_node *gather)
-{
-    const tw_graph *graph = gather->graph;
-    for (size_t i = 0; i < graph->checks.count; i++)
-        if (gather->site.origin && graph->checks.items[i].origin == gather->site.origin)
-            return true;
-    return false;
-}
-
-static bool gathers_whole_rows(tw_rows rows, const tw_node *gather)
+static bool gathers_whole_rows(const tw_matcher *matcher, tw_rows rows, const tw_node *gather)
 {
     const tw_axis_attributes *attributes = gather->attributes;
     return attributes->axis != rows.axis &&
-           tw_unrepeated_shape(gather->inputs[1]).dims[rows.axis] == 1 && is_checked(gather);
+           tw_unrepeated_shape(gather->inputs[1]).dims[rows.axis] == 1 &&
+           tw_is_checked(matcher, gather);
 }
 
 /* Where the rows lie in the output of a node that reads them, if it only moves them. */
-static int axis_after(tw_rows rows, const tw_node *node)
+static int axis_after(const tw_matcher *matcher, tw_rows rows, const tw_node *node)
 {
     if (tw_applies(node, &tw_op_reshape))
         return axis_after_reshape(rows, node->outputs[0]->shape);
@@ -56,7 +48,7 @@ static int axis_after(tw_rows rows, const tw_node *node)
         return axis_after_transpose(rows, node->attributes);
     if (tw_applies(node, &tw_op_slice) && slices_whole_rows(rows, node->attributes))
         return rows.axis;
-    if (tw_applies(node, &tw_op_gather) && gathers_whole_rows(rows, node))
+    if (tw_applies(node, &tw_op_gather) && gathers_whole_rows(matcher, rows, node))
         return rows.axis;
     return NO_AXIS;
 }
@@ -66,7 +58,7 @@ void tw_follow_rows(const tw_matcher *matcher, tw_row_path *path)
     while (path->move_count < TW_COUNT_OF(path->moves)) {
         path->end.value = tw_after_casts(matcher, path->end.value);
         const tw_node *user = tw_sole_user(matcher, path->end.value);
-        int axis = axis_after(path->end, user);
+        int axis = axis_after(matcher, path->end, user);
         if (axis == NO_AXIS || !tw_has_floats(user->outputs[0]))
             return;
         path->end = (tw_rows){user->outputs[0], axis};

@@ -78,10 +78,7 @@ void tw_match_slices(tw_matcher *matcher, const tw_node *anchor)
     if (axis == NO_AXIS)
         return;
     tw_value *x = anchor->inputs[0];
-    const tw_use *first = tw_first_use(matcher, x);
-    while (narrowed_axis(first->node) == NO_AXIS)
-        first = first->next;
-    if (first->node != anchor)
+    if (!tw_is_first_visit(matcher, x))
         return;
 
     size_t most_pieces = tw_use_count(matcher, x);
@@ -90,7 +87,7 @@ void tw_match_slices(tw_matcher *matcher, const tw_node *anchor)
     tw_value **parts = tw_graph_allocate(x->graph, 2 * most_pieces + 1, sizeof(tw_value *));
     if (!pieces || !sizes || !parts)
         return;
-    size_t count = find_pieces(first, axis, pieces);
+    size_t count = find_pieces(tw_first_use(matcher, x), axis, pieces);
     size_t part_count = assign_parts(pieces, count, x->shape.dims[axis], sizes);
     if (count < 2 || part_count == 0)
         return;

@@ -1,1 +1,1 @@
-target_sources(tw_core PRIVATE compile.c layout.c orders.c pack.c reuse.c)
+target_sources(tw_core PRIVATE compile.c layout.c occupancy.c orders.c pack.c reuse.c)

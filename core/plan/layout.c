@@ -22,7 +22,10 @@ typedef struct builder {
     bool *is_row_major;  /* by value id: whether its readers want it so */
     bool *is_read;       /* a row for each value id: the devices that read it or a view of it */
     tw_site site;        /* of the launches being added */
-    TW_VECTOR(tw_launch) under_way; /* the collectives that have not been waited for */
+    /* The start of each collective, which becomes its wait. */
+    TW_VECTOR(tw_launch) calls;
+    size_t first_unawaited; /* all before it have been waited for */
+    size_t first_not_due;   /* none before it can still become overdue */
     bool out_of_memory;
     tw_buffer placeholder; /* stands in for buffers that could not be allocated */
 } builder;
@@ -91,37 +94,43 @@ static void append(builder *state, tw_launch launch)
     state->out_of_memory |= !TW_APPEND(&state->schedule->arena, &state->schedule->launches, launch);
 }
 
-static bool fills(const tw_launch *launch, const tw_buffer *buffer)
+static void await_call(builder *state, size_t number)
 {
-    for (size_t i = launch->input_count; i < launch->operand_count; i++)
-        if (launch->places[i].buffer == buffer)
-            return true;
-    return false;
+    tw_launch *launch = &state->calls.items[number];
+    if (launch->is_wait)
+        return;
+    launch->is_wait = true;
+    launch->site.segment = state->site.segment;
+    append(state, *launch);
+}
+
+static void await_all_calls(builder *state)
+{
+    while (state->first_unawaited < state->calls.count)
+        await_call(state, state->first_unawaited++);
 }
 
 /* Nothing reads what a pipeline's stage only sends. It has a whole turn to leave, and is then
- * waited for, so that its memory is free again. */
-static bool is_overdue(const builder *state, const tw_launch *launch)
+ * waited for, so that its memory is free again. The calls that have a turn are in its order. */
+static void await_overdue_calls(builder *state)
 {
-    int32_t turn = launch->site.turns[TW_FORWARD];
-    return turn > 0 && turn + 1 < state->site.turns[TW_FORWARD];
+    for (; state->first_not_due < state->calls.count; state->first_not_due++) {
+        int32_t turn = state->calls.items[state->first_not_due].site.turns[TW_FORWARD];
+        if (turn == 0)
+            continue;
+        if (turn + 1 >= state->site.turns[TW_FORWARD])
+            return;
+        await_call(state, state->first_not_due);
+    }
 }
 
-/* Waits for the collective that fills the buffer, if one does, or for NULL for all. */
-static void await_collectives(builder *state, const tw_buffer *buffer)
+static void start_call(builder *state, tw_launch launch)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < state->under_way.count; i++) {
-        tw_launch launch = state->under_way.items[i];
-        if (buffer && !fills(&launch, buffer) && !is_overdue(state, &launch)) {
-            state->under_way.items[kept++] = launch;
-            continue;
-        }
-        launch.is_wait = true;
-        launch.site.segment = state->site.segment;
-        append(state, launch);
-    }
-    state->under_way.count = kept;
+    launch.call = state->calls.count;
+    append(state, launch);
+    state->out_of_memory |= !TW_APPEND(&state->schedule->arena, &state->calls, launch);
+    for (size_t i = launch.input_count; i < launch.operand_count; i++)
+        launch.places[i].buffer->filling_call = state->calls.count;
 }
 
 /* node is NULL for a transfer. */
@@ -138,18 +147,19 @@ static void add_launch(builder *state, const tw_node *node, const location *oper
     if (state->out_of_memory)
         return;
 
+    await_overdue_calls(state);
     bool writes = false;
     for (size_t i = 0; i < launch.operand_count; i++) {
-        await_collectives(state, operands[i].buffer);
+        if (operands[i].buffer->filling_call > 0)
+            await_call(state, operands[i].buffer->filling_call - 1);
         launch.places[i] = place_of(&operands[i]);
         launch.layouts[i] = operands[i].region.layout;
         writes |= i >= launch.input_count && tw_layout_count(&launch.layouts[i]) > 0;
     }
-    bool is_collective = node && node->op->level == TW_COLLECTIVE;
-    if (writes || is_collective)
+    if (node && node->op->level == TW_COLLECTIVE)
+        start_call(state, launch);
+    else if (writes)
         append(state, launch);
-    if (is_collective)
-        state->out_of_memory |= !TW_APPEND(&state->schedule->arena, &state->under_way, launch);
 }
 
 /* Gives a leaf that has no device yet this one. */
@@ -215,6 +225,7 @@ static location bring(builder *state, location where)
 
     tw_buffer description = *original;
     description.device = state->site.device;
+    description.filling_call = 0;
     if (description.kind == TW_BUFFER_VARIABLE)
         description.kind =
             original->leaf->kind == TW_VALUE_CONSTANT ? TW_BUFFER_CONSTANT : TW_BUFFER_TEMPORARY;
@@ -444,7 +455,7 @@ static void end_segment(builder *state, const tw_graph *graph, tw_segment segmen
     state->site = (tw_site){.origin = "the results", .segment = segment};
     /* No run ends with the backward segment, so its collectives may go on into the update. */
     if (segment != TW_BACKWARD)
-        await_collectives(state, NULL);
+        await_all_calls(state);
     tw_fetch *fetch = state->schedule->fetches;
     for (size_t i = 0; i < graph->results.count && !state->out_of_memory; i++)
         add_fetch(state, graph->results.items[i], fetch++);

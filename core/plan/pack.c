@@ -1,12 +1,11 @@
 #include "core/plan/pack.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-typedef struct block {
-    size_t begin, end;
-    size_t first, last;
-} block;
+#include "core/plan/occupancy.h"
+
+/* Twice this is still a size. */
+#define MOST_BYTES (SIZE_MAX / 4)
 
 size_t tw_align_bytes(size_t bytes)
 {
@@ -27,57 +26,59 @@ static int largest_first(const void *first, const void *second)
     return a->first != b->first ? compare(a->first, b->first) : compare(a->last, b->last);
 }
 
-/* placed is in order of address. */
-static size_t find_gap(const block *placed, size_t count, const tw_lifetime *lifetime, size_t bytes)
+/* The start of the tightest gap with room, or else the end of all that is taken. */
+static size_t find_gap(const tw_extents *taken, size_t bytes)
 {
     size_t free_from = 0;
     size_t best = SIZE_MAX;
     size_t best_size = SIZE_MAX;
-    for (size_t i = 0; i < count; i++) {
-        if (placed[i].last < lifetime->first || placed[i].first > lifetime->last)
-            continue;
-        if (placed[i].begin >= free_from + bytes && placed[i].begin - free_from < best_size) {
+    for (size_t i = 0; i < taken->count; i++) {
+        size_t size = taken->items[i].begin - free_from;
+        if (size >= bytes && size < best_size) {
             best = free_from;
-            best_size = placed[i].begin - free_from;
+            best_size = size;
         }
-        if (placed[i].end > free_from)
-            free_from = placed[i].end;
+        free_from = taken->items[i].end;
     }
     return best != SIZE_MAX ? best : free_from;
 }
 
-static void insert(block *placed, size_t count, block added)
+static tw_status place(tw_occupancy *occupancy, const tw_lifetime *lifetime, size_t *arena_bytes)
 {
-    size_t position = count;
-    while (position > 0 && placed[position - 1].begin > added.begin)
-        position--;
-    memmove(placed + position + 1, placed + position, (count - position) * sizeof *placed);
-    placed[position] = added;
+    tw_period period = {lifetime->first, lifetime->last};
+    const tw_extents *taken = tw_occupancy_during(occupancy, period);
+    if (!taken)
+        return tw_out_of_memory();
+    size_t bytes = tw_align_bytes(lifetime->bytes);
+    size_t begin = find_gap(taken, bytes);
+    if (lifetime->bytes > MOST_BYTES || begin + bytes > MOST_BYTES)
+        return tw_fail(TW_OUT_OF_MEMORY, "the step needs more memory than can exist");
+
+    *lifetime->offset = begin;
+    if (begin + bytes > *arena_bytes)
+        *arena_bytes = begin + bytes;
+    if (!tw_occupancy_take(occupancy, period, (tw_extent){begin, begin + bytes}))
+        return tw_out_of_memory();
+    return NULL;
 }
 
 tw_status tw_pack_arena(tw_context *context, tw_lifetime *lifetimes, size_t count,
                         size_t *out_bytes)
 {
-    const size_t most_bytes = SIZE_MAX / 4;
     *out_bytes = 0;
     if (count == 0)
         return NULL;
-    block *placed = tw_allocate(context, count, sizeof *placed);
-    if (!placed)
-        return tw_out_of_memory();
-
+    size_t last_time = 0;
+    for (size_t i = 0; i < count; i++)
+        if (lifetimes[i].last > last_time)
+            last_time = lifetimes[i].last;
     qsort(lifetimes, count, sizeof *lifetimes, largest_first);
-    bool fits = lifetimes[0].bytes <= most_bytes;
-    for (size_t i = 0; i < count && fits; i++) {
-        const tw_lifetime *lifetime = &lifetimes[i];
-        size_t bytes = tw_align_bytes(lifetime->bytes);
-        size_t begin = find_gap(placed, i, lifetime, bytes);
-        insert(placed, i, (block){begin, begin + bytes, lifetime->first, lifetime->last});
-        *lifetime->offset = begin;
-        if (begin + bytes > *out_bytes)
-            *out_bytes = begin + bytes;
-        fits = *out_bytes <= most_bytes;
-    }
-    tw_free(context, placed);
-    return fits ? NULL : tw_fail(TW_OUT_OF_MEMORY, "the step needs more memory than can exist");
+
+    tw_arena scratch = {.context = context};
+    tw_occupancy *occupancy = tw_occupancy_create(last_time + 1, &scratch);
+    tw_status status = occupancy ? NULL : tw_out_of_memory();
+    for (size_t i = 0; i < count && !status; i++)
+        status = place(occupancy, &lifetimes[i], out_bytes);
+    tw_arena_release(&scratch);
+    return status;
 }

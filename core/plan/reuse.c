@@ -16,7 +16,7 @@ static void find_lifetimes(tw_schedule *schedule)
     for (size_t i = 0; i < schedule->buffers.count; i++) {
         tw_buffer *buffer = schedule->buffers.items[i];
         buffer->first_use = buffer->kind == TW_BUFFER_TEMPORARY ? SIZE_MAX : 0;
-        buffer->last_use = 0;
+        buffer->use_before_last = buffer->last_use = 0;
     }
     for (size_t time = 1; time <= schedule->launches.count; time++) {
         const tw_launch *launch = &schedule->launches.items[time - 1];
@@ -26,6 +26,8 @@ static void find_lifetimes(tw_schedule *schedule)
                 continue;
             if (buffer->first_use > time)
                 buffer->first_use = time;
+            if (buffer->last_use < time)
+                buffer->use_before_last = buffer->last_use;
             buffer->last_use = time;
         }
     }
@@ -85,27 +87,16 @@ static void write_through(const tw_schedule *schedule, const tw_launch *assignme
             value->home = variable;
 }
 
-static bool touches(const tw_launch *launch, const tw_buffer *home)
-{
-    for (size_t i = 0; i < launch->operand_count; i++)
-        if (tw_buffer_home(launch->places[i].buffer) == home)
-            return true;
-    return false;
-}
-
 /* Whether nothing uses the buffer after the launch at this time, but for a collective's wait. */
 static bool dies_with(const tw_schedule *schedule, size_t time, const tw_buffer *home)
 {
     const tw_launch *launches = schedule->launches.items;
     if (home->last_use == time)
         return true;
-    if (home->last_use > schedule->launches.count || !launches[home->last_use - 1].is_wait ||
-        launches[home->last_use - 1].node != launches[time - 1].node)
+    if (home->use_before_last != time || home->last_use > schedule->launches.count)
         return false;
-    for (size_t between = time + 1; between < home->last_use; between++)
-        if (touches(&launches[between - 1], home))
-            return false;
-    return true;
+    const tw_launch *last = &launches[home->last_use - 1];
+    return last->is_wait && last->node == launches[time - 1].node;
 }
 
 static void replace_input(const tw_schedule *schedule, size_t time, size_t output)
@@ -121,6 +112,7 @@ static void replace_input(const tw_schedule *schedule, size_t time, size_t outpu
         if (in_arena && dying->bytes == fresh->bytes && dies_with(schedule, time, dying) &&
             may_share(launch, output, dying)) {
             fresh->home = dying;
+            dying->use_before_last = fresh->use_before_last;
             dying->last_use = fresh->last_use;
             return;
         }

@@ -20,11 +20,14 @@ typedef struct tw_buffer {
     const tw_value *leaf;     /* unless it is temporary */
     const tw_node *producer;  /* or NULL for a leaf, and for a copy that layout has added */
     struct tw_buffer *mirror; /* the next buffer that has the same contents on another device */
+    size_t filling_call; /* during layout: 1 + the number of the collective that fills it, or 0 */
 
     /* Set by tw_schedule_reuse. Launch number i runs at time i + 1. */
     struct tw_buffer *home; /* the buffer whose memory it uses, or NULL if it has its own */
     size_t first_use, last_use;
+    size_t use_before_last; /* 0 if it has only one */
 
+    size_t loans;  /* while memory is planned: the transfers that may still be reading it */
     size_t offset; /* in the arena or among the plan's constants, once memory is planned */
 } tw_buffer;
 
@@ -41,6 +44,7 @@ typedef struct tw_launch {
     /* A collective has two launches with the same operands, which are in use from the first on: one
      * starts it, and this one comes just before its outputs are needed. */
     bool is_wait;
+    size_t call; /* of both: how many collectives start before theirs */
     tw_site site;
     size_t input_count, operand_count;
     tw_place *places; /* of the inputs and then the outputs */

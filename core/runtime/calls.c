@@ -58,18 +58,15 @@ tw_status tw_call_plan(tw_plan *plan, const tw_schedule *schedule)
     const tw_launch *scheduled = &schedule->launches.items[index];
     tw_plan_launch *launch = &plan->launches.items[index];
     const tw_collective_attributes *attributes = scheduled->node->attributes;
-    plan->has_calls = true;
     launch->is_wait = scheduled->is_wait;
     launch->op = launch->is_wait ? "wait" : tw_collective_name(attributes->kind);
-    if (!launch->is_wait) {
-        launch->call = create_call(plan, scheduled, launch->site.origin);
-        return launch->call ? NULL : tw_out_of_memory();
+    if (launch->is_wait) {
+        launch->call = plan->calls.items[scheduled->call];
+        return NULL;
     }
-
-    do
-        index--;
-    while (schedule->launches.items[index].node != scheduled->node);
-    launch->call = plan->launches.items[index].call;
+    launch->call = create_call(plan, scheduled, launch->site.origin);
+    if (!launch->call || !TW_APPEND(&plan->arena, &plan->calls, launch->call))
+        return tw_out_of_memory();
     return NULL;
 }
 

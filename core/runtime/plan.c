@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "core/base/map.h"
 #include "core/graph/view.h"
 #include "core/plan/pack.h"
 #include "core/runtime/calls.h"
@@ -178,39 +179,44 @@ static bool list_leaves(tw_plan *plan, const tw_schedule *schedule)
     return true;
 }
 
-static bool copies_the_same(const tw_plan_exchange *a, const tw_plan_exchange *b)
-{
-    return a->address.base == b->address.base && a->address.offset == b->address.offset &&
-           a->bytes == b->bytes && a->segment == b->segment;
-}
+/* A download under a key, which ends before its position. */
+typedef struct known_download {
+    tw_address address;
+    size_t bytes, segment;
+    size_t position;
+} known_download;
 
-static bool add_download(tw_plan *plan, const tw_schedule *schedule, const tw_value *value)
+/* known holds the earlier downloads. */
+static bool add_download(tw_plan *plan, tw_schedule *schedule, tw_map *known, const tw_value *value)
 {
     size_t position = plan->results.count;
     tw_plan_exchange download =
         exchange_with(plan, schedule->fetches[position].place, value, position);
     download.segment = schedule->fetches[position].segment;
     tw_tensor result = {.name = "", .dtype = value->dtype, .shape = value->shape};
-    if (!TW_APPEND(&plan->arena, &plan->results, result))
+    known_download *own = tw_arena_allocate(&schedule->arena, 1, sizeof *own);
+    if (!own || !TW_APPEND(&plan->arena, &plan->results, result))
         return false;
 
-    for (size_t i = 0; i < plan->downloads.count; i++) {
-        const tw_plan_exchange *earlier = &plan->downloads.items[i];
-        if (copies_the_same(earlier, &download))
-            return TW_APPEND(&plan->arena, &plan->repeats,
-                             (tw_plan_repeat){position, earlier->position});
-    }
-    return TW_APPEND(&plan->arena, &plan->downloads, download);
+    *own = (known_download){download.address, download.bytes, download.segment, position};
+    const size_t key_size = offsetof(known_download, position);
+    const known_download *earlier = tw_map_find(known, own, key_size);
+    if (earlier)
+        return TW_APPEND(&plan->arena, &plan->repeats,
+                         (tw_plan_repeat){position, earlier->position});
+    return tw_map_put(known, &schedule->arena, own, key_size, own) &&
+           TW_APPEND(&plan->arena, &plan->downloads, download);
 }
 
-static bool list_results(tw_plan *plan, const tw_schedule *schedule, const tw_graph *graph)
+static bool list_results(tw_plan *plan, tw_schedule *schedule, const tw_graph *graph)
 {
+    tw_map known = {0};
     for (size_t i = 0; i < graph->results.count; i++)
-        if (!add_download(plan, schedule, graph->results.items[i]))
+        if (!add_download(plan, schedule, &known, graph->results.items[i]))
             return false;
     for (size_t i = 0; i < graph->checks.count; i++) {
         tw_check check = graph->checks.items[i];
-        if (!add_download(plan, schedule, check.offender))
+        if (!add_download(plan, schedule, &known, check.offender))
             return false;
         check.offender = NULL;
         if (!keep_text(plan, &check.origin) || !keep_text(plan, &check.subject) ||

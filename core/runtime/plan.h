@@ -91,7 +91,7 @@ typedef struct tw_plan {
     TW_VECTOR(tw_plan_repeat) repeats;
     TW_VECTOR(tw_check) checks; /* without their offender values */
 
-    bool has_calls;
+    TW_VECTOR(tw_plan_call *) calls; /* in the order of their starts */
     bool loaded;
     bool is_steady[TW_SEGMENT_COUNT]; /* it has run to its end with the present addresses */
 

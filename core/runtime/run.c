@@ -202,7 +202,7 @@ static tw_status report_checks(const tw_plan *plan)
 /* Other ranks wait for the calls that a failure has left out. Passes status through. */
 static tw_status break_off_calls(const tw_plan *plan, tw_status status)
 {
-    if (status && plan->has_calls && plan->devices->channel)
+    if (status && plan->calls.count > 0 && plan->devices->channel)
         tw_channel_break(plan->devices->channel);
     return status;
 }

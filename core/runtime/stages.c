@@ -33,40 +33,67 @@ static bool settles(const tw_plan *plan, size_t index, const tw_target *target)
 
 /* ---- Memory that one device lends to another. Launch number i runs at time i + 1. ---- */
 
-static bool writes(const tw_launch *launch, const tw_buffer *home)
+/* The sources of the transfers that one device may not have finished. */
+typedef TW_VECTOR(tw_buffer *) loans;
+
+static bool writes_lent_buffer(const tw_launch *launch)
 {
     for (size_t i = launch->input_count; i < launch->operand_count; i++)
-        if (tw_buffer_home(launch->places[i].buffer) == home)
+        if (tw_buffer_home(launch->places[i].buffer)->loans > 0)
             return true;
     return false;
 }
 
-/* Keeps other buffers off the transfer's source until the target is done with it. Only a launch
- * that updates that very buffer has to wait. */
-static void lend(tw_plan *plan, const tw_schedule *schedule, size_t transfer)
+static void end_loans(loans *open, size_t time)
 {
-    const tw_target *borrower = plan->launches.items[transfer].target;
-    tw_buffer *lent = tw_buffer_home(schedule->launches.items[transfer].places[0].buffer);
-    size_t index = transfer + 1;
-    for (; index < plan->launches.count; index++) {
-        tw_plan_launch *launch = &plan->launches.items[index];
-        launch->awaits_borrowers |= writes(&schedule->launches.items[index], lent);
-        bool is_awaited = launch->awaits_borrowers && launch->target != borrower;
-        if (is_awaited || settles(plan, index, borrower))
-            break;
+    while (open->count > 0) {
+        tw_buffer *lent = open->items[--open->count];
+        lent->loans--;
+        if (lent->last_use < time)
+            lent->last_use = time;
     }
-    if (lent->last_use < index + 1)
-        lent->last_use = index + 1;
+}
+
+static bool borrows(const tw_plan_launch *launch)
+{
+    return launch->source && tw_route_of(launch) == TW_ROUTE_UPLOAD &&
+           launch->target->provider.synchronize;
+}
+
+/* Keeps other buffers off each transfer's source until the target is done with it. Only a launch
+ * that updates that very buffer has to wait. */
+static tw_status plan_loans(tw_plan *plan, tw_schedule *schedule)
+{
+    size_t device_count = plan->devices->targets.count;
+    loans *by_device = tw_arena_allocate(&schedule->arena, device_count, sizeof *by_device);
+    if (!by_device)
+        return tw_out_of_memory();
+
+    for (size_t i = 0; i < plan->launches.count; i++) {
+        tw_plan_launch *launch = &plan->launches.items[i];
+        const tw_launch *scheduled = &schedule->launches.items[i];
+        launch->awaits_borrowers = writes_lent_buffer(scheduled);
+        for (size_t device = 0; device < device_count; device++) {
+            const tw_target *borrower = plan->devices->targets.items[device];
+            bool is_awaited = launch->awaits_borrowers && launch->target != borrower;
+            if (is_awaited || settles(plan, i, borrower))
+                end_loans(&by_device[device], i + 1);
+        }
+        if (!borrows(launch))
+            continue;
+        tw_buffer *lent = tw_buffer_home(scheduled->places[0].buffer);
+        if (!TW_APPEND(&schedule->arena, &by_device[launch->site.device], lent))
+            return tw_out_of_memory();
+        lent->loans++;
+    }
+    for (size_t device = 0; device < device_count; device++)
+        end_loans(&by_device[device], plan->launches.count + 1);
+    return NULL;
 }
 
 tw_status tw_stages_create(tw_plan *plan, tw_schedule *schedule)
 {
-    for (size_t i = 0; i < plan->launches.count; i++) {
-        const tw_plan_launch *launch = &plan->launches.items[i];
-        if (launch->source && tw_route_of(launch) == TW_ROUTE_UPLOAD &&
-            launch->target->provider.synchronize)
-            lend(plan, schedule, i);
-    }
+    TW_TRY(plan_loans(plan, schedule));
     for (size_t first = 0, end = 0; first < plan->launches.count; first = end) {
         do
             end++;
@@ -107,18 +134,20 @@ static void add_exchanges(staging_layout *layout, tw_plan_exchange *exchanges, s
             add_part(layout, &exchanges[i].staging, exchanges[i].bytes, 0, end_time);
 }
 
-static void add_transfers(staging_layout *layout, tw_plan *plan)
+static void add_transfers_to(staging_layout *layout, tw_plan *plan, const tw_target *target)
 {
+    size_t last = 0;
     for (size_t i = 0; i < plan->launches.count; i++) {
         tw_plan_launch *launch = &plan->launches.items[i];
-        if (!launch->source || tw_route_of(launch) != TW_ROUTE_STAGED)
+        if (!launch->source || launch->target != target || tw_route_of(launch) != TW_ROUTE_STAGED)
             continue;
         const tw_target *owner =
             launch->source->provider.allocate_host ? launch->source : launch->target;
         if (owner != layout->owner)
             continue;
-        size_t last = i + 1;
-        while (last < plan->launches.count && !settles(plan, last, launch->target))
+        if (last <= i)
+            last = i + 1;
+        while (last < plan->launches.count && !settles(plan, last, target))
             last++;
         add_part(layout, &launch->staging, launch->transfer_bytes, i + 1, last + 1);
     }
@@ -136,7 +165,8 @@ tw_status tw_stages_plan_staging(tw_plan *plan, tw_arena *scratch)
         staging_layout layout = {.owner = plan->devices->targets.items[i], .parts = parts};
         add_exchanges(&layout, plan->uploads.items, plan->uploads.count, end_time);
         add_exchanges(&layout, plan->downloads.items, plan->downloads.count, end_time);
-        add_transfers(&layout, plan);
+        for (size_t j = 0; j < plan->devices->targets.count; j++)
+            add_transfers_to(&layout, plan, plan->devices->targets.items[j]);
         if (layout.count > 0)
             TW_TRY(tw_pack_arena(scratch->context, parts, layout.count,
                                  &plan->memory[i].staging_bytes));

@@ -4,6 +4,7 @@
 #include "core/shard/blocks.h"
 
 #include "core/shard/division.h"
+#include "core/shard/node_queue.h"
 #include "core/shard/readers.h"
 #include "ops/rules.h"
 
@@ -11,6 +12,9 @@ enum {
     HEAD_AXIS = 1,
     /* Uneven widths are dealt out in at least this many units a rank, if they have them. */
     LEAST_UNITS = 64,
+    /* A weight lies behind a few views and casts. Longer chains are not followed, since the search
+     * of each layer that reads one would go down all of it. */
+    MOST_STEPS_FROM_WEIGHT = 32,
 };
 
 /* What a value is computed from, at most. */
@@ -28,6 +32,7 @@ typedef enum block_kind {
 
 typedef struct value_facts {
     source source;
+    size_t depth; /* the longest chain of nodes that computes it */
     bool ends_block;
     tw_cut wish;       /* of the search in hand */
     size_t wish_count; /* readers that have it */
@@ -45,8 +50,8 @@ typedef struct search {
     finder *finder;
     block_kind kind;
     TW_VECTOR(const tw_value *) wished;
-    size_t pending;      /* wishes whose producers have yet to be visited */
-    int64_t input_width; /* of the products that are cut by columns; 0 until there is one */
+    tw_node_queue pending; /* the producers of those, until they are visited */
+    int64_t input_width;   /* of the products that are cut by columns; 0 until there is one */
 } search;
 
 static value_facts *facts_of(const finder *self, const tw_value *value)
@@ -64,12 +69,16 @@ static void find_sources(const finder *self)
     }
     for (size_t id = 0; id < graph->nodes.count; id++) {
         const tw_node *node = graph->nodes.items[id];
-        source most = CONSTANTS;
-        for (size_t i = 0; i < node->input_count; i++)
-            if (facts_of(self, node->inputs[i])->source > most)
-                most = facts_of(self, node->inputs[i])->source;
+        value_facts most = {.source = CONSTANTS};
+        for (size_t i = 0; i < node->input_count; i++) {
+            const value_facts *input = facts_of(self, node->inputs[i]);
+            if (input->source > most.source)
+                most.source = input->source;
+            if (input->depth >= most.depth)
+                most.depth = input->depth + 1;
+        }
         for (size_t i = 0; i < node->output_count; i++)
-            facts_of(self, node->outputs[i])->source = most;
+            *facts_of(self, node->outputs[i]) = most;
     }
 }
 
@@ -77,7 +86,8 @@ static bool is_linear_layer(const finder *self, const tw_node *node)
 {
     return node->op == &tw_op_matmul && node->outputs[0]->shape.rank == 2 &&
            facts_of(self, node->inputs[0])->source == DATA &&
-           facts_of(self, node->inputs[1])->source == WEIGHTS;
+           facts_of(self, node->inputs[1])->source == WEIGHTS &&
+           facts_of(self, node->inputs[1])->depth <= MOST_STEPS_FROM_WEIGHT;
 }
 
 /* ---- One search. What gives false rules the block out. ---- */
@@ -87,12 +97,12 @@ static bool wish(search *self, const tw_value *value, tw_cut cut)
     value_facts *facts = facts_of(self->finder, value);
     if (facts->wish_count++ > 0)
         return tw_cut_equal(facts->wish, cut);
-    if (!TW_APPEND(&value->graph->arena, &self->wished, value)) {
+    if (!TW_APPEND(&value->graph->arena, &self->wished, value) ||
+        (value->producer && !tw_node_queue_add(&self->pending, value->producer))) {
         tw_graph_fail_with(value->graph, tw_out_of_memory());
         return false;
     }
     facts->wish = cut;
-    self->pending += value->kind == TW_VALUE_COMPUTED;
     tw_cut earlier = self->finder->found.cuts[value->id];
     return !tw_is_cut(earlier) || tw_cut_equal(earlier, cut);
 }
@@ -158,15 +168,9 @@ static bool trace_back(search *self, const tw_node *last, tw_cut hidden)
     const tw_cut *division = tw_divide_node(last, 0, hidden, self->finder->rank_count);
     if (!division || !wish_for_inputs(self, last, division))
         return false;
-    for (size_t id = last->id; self->pending > 0 && id-- > 0;) {
-        const tw_node *node = last->graph->nodes.items[id];
-        size_t wished = 0;
-        for (size_t i = 0; i < node->output_count; i++)
-            wished += facts_of(self->finder, node->outputs[i])->wish_count > 0;
-        self->pending -= wished;
-        if (wished > 0 && !visit(self, node))
+    for (const tw_node *node; (node = tw_node_queue_take_latest(&self->pending));)
+        if (!visit(self, node))
             return false;
-    }
     if (self->kind == FEED_FORWARD)
         return self->input_width == last->outputs[0]->shape.dims[1];
     return self->input_width > 0;

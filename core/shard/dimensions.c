@@ -34,6 +34,17 @@ static int of_equal_axes(const tw_node *node, size_t operand, int axis)
     return axis;
 }
 
+/* Along the axis that a split or a concatenation divides, the whole and two parts have one size
+ * only if all do. These are the first two operands and the last. */
+static int of_parts(const tw_node *node, size_t operand, int axis)
+{
+    (void)operand;
+    int64_t size = tw_operand_of(node, tw_operand_count(node) - 1)->shape.dims[axis];
+    return only_if(tw_operand_of(node, 0)->shape.dims[axis] == size &&
+                       tw_operand_of(node, 1)->shape.dims[axis] == size,
+                   axis);
+}
+
 static int of_box(const tw_node *node, size_t operand, int axis)
 {
     const tw_box *box = node->attributes;
@@ -166,8 +177,8 @@ static const struct {
     {&tw_op_elementwise, of_equal_axes},
     {&tw_op_copy, of_equal_axes},
     {&tw_op_stop_gradient, of_equal_axes},
-    {&tw_op_split, of_equal_axes},
-    {&tw_op_concat, of_equal_axes},
+    {&tw_op_split, of_parts},
+    {&tw_op_concat, of_parts},
     {&tw_op_slice, of_box},
     {&tw_op_insert, of_box},
     {&tw_op_transpose, of_transpose},

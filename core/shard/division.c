@@ -66,11 +66,19 @@ static bool divide_parts(const tw_node *node, tw_cut cut, int32_t rank_count, tw
     return true;
 }
 
-static bool fill_cuts(const tw_node *node, size_t operand, int32_t rank_count, tw_cut *cuts)
+static bool has_rule(const tw_node *node, size_t operand, int axis)
 {
     const tw_op *op = node->op;
+    if (op == &tw_op_reshape || tw_dimension_of(node, operand, axis) != TW_NO_DIMENSION)
+        return true;
+    bool has_parts = op == &tw_op_split || op == &tw_op_concat || op == &tw_op_slice;
+    return has_parts && operand == joined_operand(node);
+}
+
+static bool fill_cuts(const tw_node *node, size_t operand, int32_t rank_count, tw_cut *cuts)
+{
     tw_cut cut = cuts[operand];
-    if (op == &tw_op_reshape) {
+    if (node->op == &tw_op_reshape) {
         size_t other = 1 - operand;
         cuts[other] = tw_cut_reshape(cut, tw_operand_of(node, operand)->shape,
                                      tw_operand_of(node, other)->shape);
@@ -78,14 +86,12 @@ static bool fill_cuts(const tw_node *node, size_t operand, int32_t rank_count, t
     }
     if (tw_dimension_of(node, operand, cut.axis) != TW_NO_DIMENSION)
         return divide_dimension(node, operand, cut, rank_count, cuts);
-    bool has_parts = op == &tw_op_split || op == &tw_op_concat || op == &tw_op_slice;
-    return has_parts && operand == joined_operand(node) &&
-           divide_parts(node, cut, rank_count, cuts);
+    return divide_parts(node, cut, rank_count, cuts);
 }
 
 const tw_cut *tw_divide_node(const tw_node *node, size_t operand, tw_cut cut, int32_t rank_count)
 {
-    if (!tw_cut_serves_all(cut, rank_count))
+    if (!tw_cut_serves_all(cut, rank_count) || !has_rule(node, operand, cut.axis))
         return NULL;
     tw_cut *cuts = tw_graph_allocate(node->graph, tw_operand_count(node), sizeof *cuts);
     if (!cuts)

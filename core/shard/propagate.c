@@ -16,7 +16,8 @@
 typedef struct holding {
     tw_value *part; /* this rank's shard, or if there is no cut its term of a sum */
     tw_cut cut;
-    tw_value *whole; /* once a reader has needed it */
+    tw_value *whole;         /* once a reader has needed it */
+    const tw_value *waiting; /* the rearrangement of it that whole_of makes next */
     bool is_dropped;
 } holding;
 
@@ -77,12 +78,16 @@ static tw_value *whole_of(const propagation *self, tw_value *value)
     const holding *held = holding_of(self, value);
     if (!held->part)
         return value;
+    const tw_value *next = value;
     while (!held->whole) {
-        const tw_value *next = value;
-        for (const tw_value *source = rearranged_source(self, next);
-             source && !holding_of(self, source)->whole; source = rearranged_source(self, next))
+        const tw_value *source = rearranged_source(self, next);
+        if (source && !holding_of(self, source)->whole) {
+            holding_of(self, source)->waiting = next;
             next = source;
-        holding_of(self, next)->whole = make_whole(self, next);
+        } else {
+            holding_of(self, next)->whole = make_whole(self, next);
+            next = holding_of(self, next)->waiting;
+        }
     }
     return held->whole;
 }

@@ -23,15 +23,6 @@ static tw_status add_statement(tw_node_flow *flow, const tw_statement *statement
     return NULL;
 }
 
-static bool is_input(const tw_node_flow *flow, tw_symbol symbol)
-{
-    tw_symbols inputs = flow->outline.main.inputs;
-    for (size_t i = 0; i < inputs.count; i++)
-        if (inputs.items[i] == symbol)
-            return true;
-    return false;
-}
-
 tw_status tw_node_flow_find(const tw_model *model, tw_arena *arena, tw_node_flow *out_flow)
 {
     tw_node_flow *flow = out_flow;
@@ -39,18 +30,21 @@ tw_status tw_node_flow_find(const tw_model *model, tw_arena *arena, tw_node_flow
     TW_TRY(tw_outline_build(model, arena, &flow->outline));
     flow->producers = tw_arena_allocate(arena, flow->outline.symbol_count, sizeof(size_t));
     flow->follows_inputs = tw_arena_allocate(arena, flow->node_count, sizeof(bool));
-    if (!flow->producers || !flow->follows_inputs)
+    bool *is_input = tw_arena_allocate(arena, flow->outline.symbol_count, sizeof *is_input);
+    if (!flow->producers || !flow->follows_inputs || !is_input)
         return tw_out_of_memory();
 
     for (size_t i = 0; i < flow->outline.symbol_count; i++)
         flow->producers[i] = TW_NO_NODE;
     for (size_t i = 0; i < flow->outline.statements.count; i++)
         TW_TRY(add_statement(flow, flow->outline.statements.items[i], arena));
+    for (size_t i = 0; i < flow->outline.main.inputs.count; i++)
+        is_input[flow->outline.main.inputs.items[i]] = true;
     for (size_t i = 0; i < flow->reads.count; i++) {
         tw_read read = flow->reads.items[i];
         size_t producer = flow->producers[read.symbol];
         flow->follows_inputs[read.node] |=
-            producer == TW_NO_NODE ? is_input(flow, read.symbol) : flow->follows_inputs[producer];
+            producer == TW_NO_NODE ? is_input[read.symbol] : flow->follows_inputs[producer];
     }
     return NULL;
 }

@@ -45,12 +45,6 @@ static int32_t supplier(const value_facts *facts, int32_t stage)
     return last_of(facts->available & (only(stage) | (only(stage) - 1)));
 }
 
-size_t tw_weight_of(const tw_weights *weights, const tw_value *variable)
-{
-    ptrdiff_t distance = (const char *)variable->variable - (const char *)weights->items;
-    return (size_t)distance / sizeof(tw_weight);
-}
-
 /* ---- Where values can be ---- */
 
 static stage_set holders_of(const separator *self, const tw_value *leaf)

@@ -34,7 +34,4 @@ typedef struct tw_separated {
 TW_MUST_USE tw_status tw_separate_stages(const tw_separation_request *request,
                                          const tw_graph *whole, tw_separated *out_separated);
 
-/* The weight that a variable of a forward pass stands for. */
-size_t tw_weight_of(const tw_weights *weights, const tw_value *variable);
-
 #endif

@@ -102,9 +102,11 @@ static tw_status follow_blocks(const tw_training_state *state, const tw_graph *s
     const tw_weights *weights = &state->weights;
     for (size_t id = 0; id < survey->values.count; id++) {
         const tw_value *value = survey->values.items[id];
-        for (size_t i = 0; tw_is_cut(blocks->cuts[id]) && i < weights->count; i++)
-            if (value->variable == &weights->items[i].variable && can_be_cut(&weights->items[i]))
-                TW_TRY(describe_cut(&state->team, value, blocks->cuts[id], arena, &shardings[i]));
+        if (!tw_is_cut(blocks->cuts[id]))
+            continue;
+        size_t index = tw_weight_of(weights, value);
+        if (can_be_cut(&weights->items[index]))
+            TW_TRY(describe_cut(&state->team, value, blocks->cuts[id], arena, &shardings[index]));
     }
     return NULL;
 }

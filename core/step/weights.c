@@ -150,6 +150,12 @@ tw_weight_values tw_weights_declare(tw_weights *weights, bool hides_cuts, tw_gra
     return values;
 }
 
+size_t tw_weight_of(const tw_weights *weights, const tw_value *variable)
+{
+    ptrdiff_t distance = (const char *)variable->variable - (const char *)weights->items;
+    return (size_t)distance / sizeof(tw_weight);
+}
+
 void tw_weights_evict_originals(const tw_weights *weights)
 {
     for (size_t i = 0; i < weights->count; i++)

@@ -70,6 +70,9 @@ typedef struct tw_weight_values {
  * graph. */
 tw_weight_values tw_weights_declare(tw_weights *weights, bool hides_cuts, tw_graph *graph);
 
+/* The weight that a variable of a forward pass stands for. */
+size_t tw_weight_of(const tw_weights *weights, const tw_value *variable);
+
 /* Lets the model's copies of the weights that are now on a device leave memory. */
 void tw_weights_evict_originals(const tw_weights *weights);
 
