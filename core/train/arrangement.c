@@ -4,6 +4,7 @@
 #include "core/step/micro_batches.h"
 #include "core/step/stages.h"
 #include "core/step/tensor_shards.h"
+#include "core/train/holders.h"
 #include "core/train/spread.h"
 #include "core/train/weight_files.h"
 
@@ -139,29 +140,11 @@ static tw_status decide(tw_trainer *trainer, tw_step_request request, tw_arena *
 
 /* ---- Applying ---- */
 
-/* Running statistics are small, and every stage keeps them. So it does what no stage reads. */
-static bool is_on_stage(const tw_weight *weight, uint64_t stages, int32_t stage)
-{
-    return stages == 0 || weight->choice.role == TW_ROLE_STATISTIC || (stages >> stage & 1);
-}
-
 static tw_status place_weight(const tw_team *team, const tw_sharding *sharding, uint64_t stages,
                               tw_arena *arena, tw_weight *weight)
 {
-    int32_t *ranks = tw_arena_allocate(arena, (size_t)team->everyone.size, sizeof *ranks);
-    if (!ranks)
-        return tw_out_of_memory();
     weight->sharding = sharding;
-    weight->holders = (tw_group){ranks, 0};
-    weight->is_absent = !is_on_stage(weight, stages, team->stage);
-    for (int32_t rank = 0; !weight->is_absent && rank < team->everyone.size; rank++) {
-        tw_shard_relation relation =
-            sharding ? tw_sharding_compare(sharding, weight->whole_shape, team->tensor_rank,
-                                           tw_team_shard_index(team, rank))
-                     : TW_SHARDS_SAME;
-        if (relation == TW_SHARDS_SAME && is_on_stage(weight, stages, tw_team_stage_of(team, rank)))
-            ranks[weight->holders.size++] = rank;
-    }
+    TW_TRY(tw_find_holders(team, stages, arena, weight));
 
     tw_shape shape = sharding
                          ? tw_sharding_local_shape(sharding, weight->whole_shape, team->tensor_rank)

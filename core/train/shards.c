@@ -1,29 +1,8 @@
 #include "core/train/shards.h"
 
 #include "core/shard/sharded_model.h"
+#include "core/train/holders.h"
 #include "core/train/unmarked_shards.h"
-
-/* A shard's gradient is summed over its holders, which must be the same for all its elements. */
-static tw_status find_holders(const tw_peers *peers, tw_weight *weight, tw_arena *arena)
-{
-    int32_t *ranks = tw_arena_allocate(arena, (size_t)peers->everyone.size, sizeof *ranks);
-    if (!ranks)
-        return tw_out_of_memory();
-    weight->holders = (tw_group){ranks, 0};
-    for (int32_t rank = 0; rank < peers->everyone.size; rank++) {
-        tw_shard_relation relation =
-            tw_sharding_compare(weight->sharding, weight->whole_shape, peers->rank, rank);
-        if (relation == TW_SHARDS_OVERLAP)
-            return tw_fail(
-                TW_UNSUPPORTED,
-                "the shards of ranks %d and %d overlap in part; a weight's must be equal "
-                "or disjoint",
-                (int)peers->rank, (int)rank);
-        if (relation == TW_SHARDS_SAME)
-            ranks[weight->holders.size++] = rank;
-    }
-    return NULL;
-}
 
 static tw_status shard_weight(tw_trainer *trainer, tw_weight *weight, const tw_sharding *sharding,
                               tw_shape *locals)
@@ -35,7 +14,7 @@ static tw_status shard_weight(tw_trainer *trainer, tw_weight *weight, const tw_s
     TW_TRY(peers->gather(peers->data, &weight->variable.shape, sizeof(tw_shape), locals));
     TW_TRY(tw_sharding_whole_shape(sharding, locals, peers->everyone.size, &weight->whole_shape));
     weight->sharding = sharding;
-    return find_holders(peers, weight, &trainer->arena);
+    return tw_find_holders(&trainer->state.team, 0, &trainer->arena, weight);
 }
 
 /* If only some do, tw_require_accord will say how they differ. */
