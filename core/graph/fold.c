@@ -277,9 +277,7 @@ const void *tw_value_resolve(tw_value *value, const char *role)
 
 const tw_value *tw_value_behind_views(const tw_value *value)
 {
-    while (value->producer && value->producer->op->level == TW_VIEW)
-        value = value->producer->inputs[0];
-    return value;
+    return value->base ? value->base : value;
 }
 
 bool tw_value_is_uniform(const tw_value *value, tw_scalar *out_element)

@@ -13,7 +13,7 @@ tw_status tw_graph_create(tw_arena *names, tw_graph **out_graph)
         return tw_out_of_memory();
 
     static const float zero = 0;
-    graph->arena.context = names->context;
+    graph->arena.context = graph->structure.context = names->context;
     graph->names = names;
     graph->site.device = TW_NO_DEVICE;
     graph->placeholder = (tw_value){
@@ -32,8 +32,14 @@ void tw_graph_destroy(tw_graph *graph)
     if (!graph)
         return;
     tw_status_destroy(graph->status);
+    tw_arena_release(&graph->structure);
     tw_arena_release(&graph->arena);
     tw_free(graph->arena.context, graph);
+}
+
+void tw_graph_shed_structure(tw_graph *graph)
+{
+    tw_arena_release(&graph->structure);
 }
 
 tw_value *tw_graph_fail_with(tw_graph *graph, tw_status status)
@@ -71,20 +77,25 @@ static bool allocated(tw_graph *graph, bool succeeded)
     return succeeded;
 }
 
-void *tw_graph_allocate(tw_graph *graph, size_t count, size_t item_size)
+/* arena is one of the graph's two. */
+static void *allocate_in(tw_graph *graph, tw_arena *arena, size_t count, size_t item_size)
 {
     if (!tw_budget_take_bytes(graph, count, item_size))
         return NULL;
-    void *memory = tw_arena_allocate(&graph->arena, count, item_size);
+    void *memory = tw_arena_allocate(arena, count, item_size);
     allocated(graph, memory != NULL);
     return memory;
 }
 
-/* As tw_graph_allocate. */
-static void *copy_bytes(tw_graph *graph, const void *source, size_t bytes)
+static void *copy_into(tw_graph *graph, tw_arena *arena, const void *source, size_t bytes)
 {
-    void *copy = tw_graph_allocate(graph, bytes, 1);
+    void *copy = allocate_in(graph, arena, bytes, 1);
     return copy && bytes > 0 ? memcpy(copy, source, bytes) : copy;
+}
+
+void *tw_graph_allocate(tw_graph *graph, size_t count, size_t item_size)
+{
+    return allocate_in(graph, &graph->arena, count, item_size);
 }
 
 const char *tw_graph_format(tw_graph *graph, const char *format, ...)
@@ -108,21 +119,21 @@ static tw_value *add_value(tw_graph *graph, tw_value_kind kind, tw_dtype dtype, 
     if (tw_graph_failed(graph))
         return NULL;
 
-    tw_value *value = tw_graph_allocate(graph, 1, sizeof *value);
+    tw_value *value = allocate_in(graph, &graph->structure, 1, sizeof *value);
     if (!value)
         return NULL;
     *value = (tw_value){.graph = graph, .id = graph->values.count, .kind = kind, .dtype = dtype};
     value->shape.rank = shape.rank;
     for (int axis = 0; axis < shape.rank; axis++)
         value->shape.dims[axis] = shape.dims[axis];
-    return allocated(graph, TW_APPEND(&graph->arena, &graph->values, value)) ? value : NULL;
+    return allocated(graph, TW_APPEND(&graph->structure, &graph->values, value)) ? value : NULL;
 }
 
 tw_value *tw_graph_input(tw_graph *graph, const char *name, tw_dtype dtype, tw_shape shape,
                          const void *data)
 {
     tw_value *value = add_value(graph, TW_VALUE_INPUT, dtype, shape);
-    if (!value || !allocated(graph, TW_APPEND(&graph->arena, &graph->inputs, value)))
+    if (!value || !allocated(graph, TW_APPEND(&graph->structure, &graph->inputs, value)))
         return &graph->placeholder;
     value->name = name;
     value->position = graph->inputs.count - 1;
@@ -157,7 +168,7 @@ tw_value *tw_graph_constant(tw_graph *graph, tw_dtype dtype, tw_shape shape, con
     tw_value *value = tw_graph_borrow_constant(graph, dtype, shape, data);
     if (tw_graph_failed(graph))
         return value;
-    value->data = copy_bytes(graph, data, tw_shape_bytes(shape, dtype));
+    value->data = copy_into(graph, &graph->arena, data, tw_shape_bytes(shape, dtype));
     return value->data ? value : &graph->placeholder;
 }
 
@@ -175,8 +186,18 @@ static bool collect_outputs(tw_node *node)
 {
     tw_graph *graph = node->graph;
     tw_value **newest = graph->values.items + (graph->values.count - node->output_count);
-    node->outputs = copy_bytes(graph, newest, node->output_count * sizeof(tw_value *));
+    node->outputs =
+        copy_into(graph, &graph->structure, newest, node->output_count * sizeof(tw_value *));
     return node->outputs != NULL;
+}
+
+void tw_graph_append(tw_node *node)
+{
+    tw_graph *graph = node->graph;
+    for (size_t i = 0; node->op->level == TW_VIEW && i < node->output_count; i++)
+        node->outputs[i]->base = tw_value_behind_views(node->inputs[0]);
+    node->id = graph->nodes.count;
+    allocated(graph, TW_APPEND(&graph->structure, &graph->nodes, node));
 }
 
 tw_value *const *tw_graph_apply(tw_graph *graph, const tw_op *op, tw_value *const *inputs,
@@ -184,16 +205,16 @@ tw_value *const *tw_graph_apply(tw_graph *graph, const tw_op *op, tw_value *cons
 {
     if (tw_graph_failed(graph))
         return NULL;
-    tw_node *node = tw_graph_allocate(graph, 1, sizeof *node);
+    tw_node *node = allocate_in(graph, &graph->structure, 1, sizeof *node);
     if (!node)
         return NULL;
     *node = (tw_node){
         .graph = graph,
         .id = graph->nodes.count,
         .op = op,
-        .inputs = copy_bytes(graph, inputs, input_count * sizeof(tw_value *)),
+        .inputs = copy_into(graph, &graph->structure, inputs, input_count * sizeof(tw_value *)),
         .input_count = input_count,
-        .attributes = copy_bytes(graph, attributes, attributes_size),
+        .attributes = copy_into(graph, &graph->structure, attributes, attributes_size),
         .attributes_size = attributes_size,
         .site = graph->site,
     };
@@ -207,7 +228,7 @@ tw_value *const *tw_graph_apply(tw_graph *graph, const tw_op *op, tw_value *cons
         return NULL;
 
     if (!tw_fold_node(node))
-        allocated(graph, TW_APPEND(&graph->arena, &graph->nodes, node));
+        tw_graph_append(node);
     return tw_graph_failed(graph) ? NULL : node->outputs;
 }
 
@@ -223,7 +244,7 @@ size_t tw_graph_add_result(tw_value *value)
 {
     tw_graph *graph = value->graph;
     size_t position = graph->results.count;
-    allocated(graph, TW_APPEND(&graph->arena, &graph->results, value));
+    allocated(graph, TW_APPEND(&graph->structure, &graph->results, value));
     return position;
 }
 
@@ -238,8 +259,11 @@ void tw_graph_assign(tw_value *variable, tw_value *value)
         return;
 
     if (!variable->assigned)
-        allocated(graph, TW_APPEND(&graph->arena, &graph->assigned, variable));
+        allocated(graph, TW_APPEND(&graph->structure, &graph->assigned, variable));
+    tw_assignment made = {variable, variable->assigned, variable->assigned_at};
+    allocated(graph, TW_APPEND(&graph->structure, &graph->history, made));
     variable->assigned = value;
+    variable->assigned_at = graph->history.count;
 }
 
 tw_value *tw_graph_assigned(tw_value *variable)
@@ -251,7 +275,7 @@ tw_value *tw_graph_keep(tw_value *value)
 {
     tw_graph *graph = value->graph;
     if (value->producer && value->producer->op->level == TW_COLLECTIVE)
-        allocated(graph, TW_APPEND(&graph->arena, &graph->kept, value));
+        allocated(graph, TW_APPEND(&graph->structure, &graph->kept, value));
     return value;
 }
 
@@ -259,5 +283,5 @@ void tw_graph_add_check(tw_value *offender, const char *subject, const char *exp
 {
     tw_graph *graph = offender->graph;
     tw_check check = {offender, graph->site.origin, subject, expected};
-    allocated(graph, TW_APPEND(&graph->arena, &graph->checks, check));
+    allocated(graph, TW_APPEND(&graph->structure, &graph->checks, check));
 }

@@ -28,8 +28,9 @@ struct tw_value {
     tw_shape shape;
     const char *name; /* of an input or variable; otherwise NULL */
 
-    tw_node *producer; /* of a computed value */
-    size_t position;   /* among its producer's outputs, or among the graph's inputs */
+    tw_node *producer;    /* of a computed value */
+    size_t position;      /* among its producer's outputs, or among the graph's inputs */
+    const tw_value *base; /* of a view: see tw_value_behind_views */
 
     /* A constant's elements: dense, and perhaps unaligned. For an input, the elements in the batch
      * that is being planned, or NULL if only its shape is known. For a computed value, NULL unless
@@ -39,6 +40,7 @@ struct tw_value {
     tw_variable *variable;
     /* What a variable takes at the end of the step, or NULL if it stays. */
     tw_value *assigned;
+    size_t assigned_at; /* the length of the graph's history just after that, or 0 */
     /* Set on an input whose elements decided a shape, so that the graph holds only for them. */
     bool specialized;
 
@@ -101,6 +103,13 @@ typedef struct tw_check {
     const char *origin, *subject, *expected; /* these outlive the graph */
 } tw_check;
 
+/* An assignment, with the fields that the variable had before it. */
+typedef struct tw_assignment {
+    tw_value *variable;
+    tw_value *replaced;
+    size_t replaced_at;
+} tw_assignment;
+
 /* What building a graph has cost so far; see budget.h. */
 typedef struct tw_budget {
     bool limits_bytes; /* while a model is lowered; later stages grow with what that made */
@@ -110,15 +119,17 @@ typedef struct tw_budget {
 } tw_budget;
 
 struct tw_graph {
-    tw_arena arena; /* nodes, values and constants; builders may use it for their own arrays */
+    tw_arena arena;     /* constants' elements; builders may use it for their own arrays */
+    tw_arena structure; /* nodes, values and the lists below */
     /* Text that must outlive this graph and every graph rewritten from it. Borrowed. */
     tw_arena *names;
 
     TW_VECTOR(tw_node *) nodes;
     TW_VECTOR(tw_value *) values;
     TW_VECTOR(tw_value *) inputs;
-    TW_VECTOR(tw_value *) results;  /* what the host reads after the step */
-    TW_VECTOR(tw_value *) assigned; /* the variables that the step changes */
+    TW_VECTOR(tw_value *) results;    /* what the host reads after the step */
+    TW_VECTOR(tw_value *) assigned;   /* the variables that the step changes */
+    TW_VECTOR(tw_assignment) history; /* of those, so that a branch can find its own */
     TW_VECTOR(tw_check) checks;
     TW_VECTOR(tw_value *) kept; /* what is computed even if nothing reads it */
 
@@ -131,6 +142,10 @@ struct tw_graph {
 /* Borrows names, and allocates from its context. */
 TW_MUST_USE tw_status tw_graph_create(tw_arena *names, tw_graph **out_graph);
 void tw_graph_destroy(tw_graph *graph);
+
+/* Frees all but what the graphs that are rewritten from this one borrow. It can then only be
+ * destroyed. */
+void tw_graph_shed_structure(tw_graph *graph);
 
 /* ---- Errors ---- */
 
@@ -175,6 +190,10 @@ tw_value *const *tw_graph_apply(tw_graph *graph, const tw_op *op, tw_value *cons
 /* The same for the first output alone; returns the placeholder on failure. */
 tw_value *tw_graph_apply_one(tw_graph *graph, const tw_op *op, tw_value *const *inputs,
                              size_t input_count, const void *attributes, size_t attributes_size);
+
+/* Appends a node of this graph again, for a rewrite in place that has emptied the list of nodes.
+ * Its inputs may have changed. */
+void tw_graph_append(tw_node *node);
 
 /* For shape rules. An invalid shape fails the graph. */
 void tw_node_add_output(tw_node *node, tw_dtype dtype, tw_shape shape);

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/graph/fold.h"
 #include "core/partition/partition.h"
 #include "core/partition/survey.h"
 
@@ -22,7 +23,7 @@ static tw_variable *leader_of(const tw_family *family)
 
 static bool *readers_of(const chooser *choice, const tw_value *value)
 {
-    return &choice->is_read[choice->survey->bases[value->id]->id * choice->device_count];
+    return &choice->is_read[tw_value_behind_views(value)->id * choice->device_count];
 }
 
 static void note_readers(const chooser *choice)
@@ -53,7 +54,7 @@ static void try_home(const chooser *choice, const tw_family *family, int home)
 /* What it takes to have a computed value on a device. Leaves are counted apart. */
 static double bytes_to_bring(const chooser *choice, const tw_value *value, int device)
 {
-    const tw_value *base = choice->survey->bases[value->id];
+    const tw_value *base = tw_value_behind_views(value);
     if (base->kind != TW_VALUE_COMPUTED || choice->trial_devices[base->producer->id] == device ||
         readers_of(choice, base)[device])
         return 0;
@@ -68,7 +69,7 @@ static double bytes_to_read(const chooser *choice, const tw_family *family, cons
     for (size_t i = 0; i < family->update.count; i++) {
         const tw_node *node = family->update.items[i];
         for (size_t j = 0; j < node->input_count; j++)
-            if (choice->survey->bases[node->inputs[j]->id] == member)
+            if (tw_value_behind_views(node->inputs[j]) == member)
                 is_read[choice->trial_devices[node->id]] = true;
     }
 

@@ -4,6 +4,7 @@
  *
  * Updates are left out, since they will follow their variables. A family counts as one tensor,
  * which its readers and the makers of its gradient touch. */
+#include "core/graph/fold.h"
 #include "core/partition/survey.h"
 #include "core/partition/work.h"
 
@@ -68,7 +69,7 @@ static tensor *create_tensor(const island_finder *finder, const tw_value *base)
 static void touch(const island_finder *finder, member *toucher, const tw_value *value)
 {
     const tw_survey *survey = finder->survey;
-    const tw_value *base = survey->bases[value->id];
+    const tw_value *base = tw_value_behind_views(value);
     if (base->kind == TW_VALUE_CONSTANT)
         return;
     if (survey->family_of[base->id])
@@ -98,7 +99,7 @@ static void touch_family(const island_finder *finder, const tw_node *update)
 {
     const tw_value *variable = finder->survey->served[update->id]->members.items[0];
     for (size_t i = 0; i < update->input_count; i++) {
-        const tw_value *base = finder->survey->bases[update->inputs[i]->id];
+        const tw_value *base = tw_value_behind_views(update->inputs[i]);
         if (base->kind == TW_VALUE_COMPUTED && base->producer->site.segment != TW_UPDATE &&
             tw_shape_equal(update->inputs[i]->shape, variable->shape))
             touch(finder, &finder->members[base->producer->id], variable);

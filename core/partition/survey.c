@@ -13,16 +13,6 @@ double tw_value_bytes(const tw_value *value)
     return (double)tw_shape_bytes(value->shape, value->dtype);
 }
 
-static void find_bases(const tw_survey *survey)
-{
-    const tw_graph *graph = survey->state->graph;
-    for (size_t id = 0; id < graph->values.count; id++) {
-        const tw_value *value = graph->values.items[id];
-        bool is_view = value->kind == TW_VALUE_COMPUTED && value->producer->op->level == TW_VIEW;
-        survey->bases[id] = is_view ? survey->bases[value->producer->inputs[0]->id] : value;
-    }
-}
-
 /* These return false when memory runs out. */
 
 static bool join_family(tw_survey *survey, tw_map *by_leader, const tw_value *value)
@@ -113,14 +103,12 @@ bool tw_survey_take(const tw_partitioner *state, tw_survey *out_survey)
     tw_graph *graph = state->graph;
     *out_survey = (tw_survey){
         .state = state,
-        .bases = tw_partitioner_allocate(state, graph->values.count, sizeof(tw_value *)),
         .family_of = tw_partitioner_allocate(state, graph->values.count, sizeof(tw_family *)),
         .served = tw_partitioner_allocate(state, graph->nodes.count, sizeof(tw_family *)),
     };
     if (tw_graph_failed(graph))
         return false;
 
-    find_bases(out_survey);
     if (!find_families(out_survey) || !find_updates(out_survey))
         tw_graph_fail_with(graph, tw_out_of_memory());
     return !tw_graph_failed(graph);

@@ -17,9 +17,7 @@ typedef struct tw_survey {
     const tw_partitioner *state;
     TW_VECTOR(tw_family *) families;
 
-    /* By value id. */
-    const tw_value **bases; /* what the value is a view of, or itself; the unit of copying */
-    tw_family **family_of;  /* of a variable or a shared constant; otherwise NULL */
+    tw_family **family_of; /* by value id: of a variable or a shared constant; otherwise NULL */
 
     tw_family **served; /* by node id: the family whose update has the node, or NULL */
 } tw_survey;

@@ -174,9 +174,7 @@ static void append_node(tw_matcher *matcher, tw_node *node)
         if (id < matcher->value_count && matcher->values[id].replacement)
             redirect(matcher, &matcher->values[id].replacement);
     }
-    tw_graph *graph = matcher->graph;
-    node->id = graph->nodes.count++;
-    graph->nodes.items[node->id] = node;
+    tw_graph_append(node);
 }
 
 static void apply_matches(tw_matcher *matcher)

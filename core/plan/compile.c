@@ -170,11 +170,15 @@ tw_status tw_compile(const tw_graph *graph, const tw_devices *devices, tw_compil
     out_compilation->graphs = after;
 
     const pass_setting setting = {devices, options};
+    tw_graph *latest = NULL;
     for (size_t i = 0; i < PASS_COUNT; i++) {
         if (!(options.disabled_fusions & passes[i].fusion))
             TW_TRY(passes[i].run(graph, &setting, &after[i]));
-        if (after[i])
-            graph = after[i];
+        if (after[i]) {
+            if (latest)
+                tw_graph_shed_structure(latest);
+            graph = latest = after[i];
+        }
         if (options.observer)
             TW_TRY(options.observer(options.observer_data, i, graph));
     }

@@ -28,7 +28,7 @@ typedef struct tw_compile_options {
 
 typedef struct tw_compilation {
     tw_schedule schedule;
-    tw_graph **graphs; /* after each pass that ran; each borrows from the one before */
+    tw_graph **graphs; /* after each pass that ran; all but the last are only borrowed from */
 } tw_compilation;
 
 /* The result borrows from graph. Release it even after a failure. */

@@ -228,12 +228,9 @@ static bool pass_terms_on(const propagation *self, const tw_node *node)
 
 static void put_back(const propagation *self, tw_node *node)
 {
-    tw_graph *graph = self->graph;
     for (size_t i = 0; i < node->input_count; i++)
         node->inputs[i] = whole_of(self, node->inputs[i]);
-    node->id = graph->nodes.count;
-    if (!TW_APPEND(&graph->arena, &graph->nodes, node))
-        tw_graph_fail_with(graph, tw_out_of_memory());
+    tw_graph_append(node);
 }
 
 static void reveal_shard(const propagation *self, const tw_node *node)

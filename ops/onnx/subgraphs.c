@@ -133,15 +133,9 @@ tw_value *tw_lowering_row(tw_lowering *lowering, tw_value *x, int axis, int64_t 
 
 /* ---- Effects ---- */
 
-tw_effects tw_effects_mark(tw_graph *graph)
+tw_effects tw_effects_mark(const tw_graph *graph)
 {
-    tw_effects mark = {
-        .check_count = graph->checks.count,
-        .assigned = tw_graph_allocate(graph, graph->assigned.count, sizeof(tw_value *)),
-    };
-    for (; mark.assigned && mark.assigned_count < graph->assigned.count; mark.assigned_count++)
-        mark.assigned[mark.assigned_count] = graph->assigned.items[mark.assigned_count]->assigned;
-    return mark;
+    return (tw_effects){graph->checks.count, graph->assigned.count, graph->history.count};
 }
 
 void tw_effects_confine(tw_effects mark, tw_value *condition)
@@ -152,9 +146,13 @@ void tw_effects_confine(tw_effects mark, tw_value *condition)
         check->offender =
             tw_select(condition, check->offender, tw_integer(graph, TW_I64, TW_NO_OFFENDER));
     }
-    for (size_t i = 0; i < graph->assigned.count; i++) {
-        tw_value *variable = graph->assigned.items[i];
-        tw_value *before = i < mark.assigned_count ? mark.assigned[i] : variable;
+    size_t end = graph->history.count;
+    for (size_t i = mark.history_length; i < end; i++) {
+        tw_assignment made = graph->history.items[i];
+        if (made.replaced_at > mark.history_length)
+            continue;
+        tw_value *variable = made.variable;
+        tw_value *before = made.replaced ? made.replaced : variable;
         if (variable->assigned != before)
             tw_graph_assign(variable, tw_select(condition, variable->assigned, before));
     }
@@ -162,8 +160,11 @@ void tw_effects_confine(tw_effects mark, tw_value *condition)
 
 void tw_effects_undo(tw_effects mark, tw_graph *graph)
 {
-    for (size_t i = 0; i < graph->assigned.count; i++)
-        graph->assigned.items[i]->assigned = i < mark.assigned_count ? mark.assigned[i] : NULL;
+    while (graph->history.count > mark.history_length) {
+        tw_assignment made = graph->history.items[--graph->history.count];
+        made.variable->assigned = made.replaced;
+        made.variable->assigned_at = made.replaced_at;
+    }
     graph->assigned.count = mark.assigned_count;
     graph->checks.count = mark.check_count;
 }

@@ -55,11 +55,10 @@ tw_operand tw_guard(tw_control *control, tw_operand operand);
 
 /* The checks and assignments that a graph had at one time. */
 typedef struct tw_effects {
-    size_t check_count, assigned_count;
-    tw_value **assigned;
+    size_t check_count, assigned_count, history_length;
 } tw_effects;
 
-tw_effects tw_effects_mark(tw_graph *graph);
+tw_effects tw_effects_mark(const tw_graph *graph);
 /* Makes those since the mark apply only if a bool scalar holds. */
 void tw_effects_confine(tw_effects mark, tw_value *condition);
 /* Removes those since the mark. */
