@@ -41,6 +41,18 @@ static bool collide(const tw_lifetime *a, const tw_lifetime *b)
            *b->offset < *a->offset + a->bytes;
 }
 
+static void assert_apart(const tw_lifetime *lifetimes, size_t count, size_t arena_bytes)
+{
+    size_t faults = 0;
+    for (size_t i = 0; i < count; i++) {
+        faults += *lifetimes[i].offset % UNIT != 0;
+        faults += *lifetimes[i].offset + lifetimes[i].bytes > arena_bytes;
+        for (size_t j = 0; j < i; j++)
+            faults += collide(&lifetimes[i], &lifetimes[j]);
+    }
+    ck_assert_uint_eq(faults, 0);
+}
+
 START_TEST(random_lifetimes_never_collide)
 {
     enum {
@@ -58,14 +70,31 @@ START_TEST(random_lifetimes_never_collide)
 
     size_t bytes;
     TW_ASSERT_OK(tw_pack_arena(tw_test_context(), lifetimes, COUNT, &bytes));
-    size_t collisions = 0;
+    assert_apart(lifetimes, COUNT, bytes);
+}
+END_TEST
+
+/* Long and short lifetimes alternate in memory, and leave more gaps than are kept track of. */
+START_TEST(a_fragmented_arena_is_still_sound_and_reuses_gaps)
+{
+    enum {
+        PAIRS = 1000,
+        COUNT = 3 * PAIRS,
+    };
+    static size_t offsets[COUNT];
+    static tw_lifetime lifetimes[COUNT];
+    size_t early_bytes = 0;
     for (size_t i = 0; i < COUNT; i++) {
-        ck_assert_uint_eq(*lifetimes[i].offset % UNIT, 0);
-        ck_assert_uint_le(*lifetimes[i].offset + lifetimes[i].bytes, bytes);
-        for (size_t j = 0; j < i; j++)
-            collisions += collide(&lifetimes[i], &lifetimes[j]);
+        bool is_late = i >= COUNT - PAIRS;
+        size_t bytes = is_late ? UNIT : (COUNT - i) * UNIT;
+        lifetimes[i] = (tw_lifetime){bytes, is_late, is_late || i % 2 == 1, &offsets[i]};
+        early_bytes += is_late ? 0 : bytes;
     }
-    ck_assert_uint_eq(collisions, 0);
+
+    size_t bytes;
+    TW_ASSERT_OK(tw_pack_arena(tw_test_context(), lifetimes, COUNT, &bytes));
+    assert_apart(lifetimes, COUNT, bytes);
+    ck_assert_uint_eq(bytes, early_bytes);
 }
 END_TEST
 
@@ -88,6 +117,7 @@ Suite *tw_test_suite(void)
     tcase_add_test(tests, memory_is_reused_once_it_is_dead);
     tcase_add_test(tests, the_tightest_gap_is_taken);
     tcase_add_loop_test(tests, random_lifetimes_never_collide, 0, 5);
+    tcase_add_test(tests, a_fragmented_arena_is_still_sound_and_reuses_gaps);
     tcase_add_test(tests, a_total_that_would_overflow_is_refused);
     return suite;
 }
