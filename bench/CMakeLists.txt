@@ -11,6 +11,9 @@ endif()
 add_executable(changing-lengths changing_lengths.c timing.c)
 target_link_libraries(changing-lengths PRIVATE trainwright)
 
+add_executable(stage-times stage_times.c timing.c)
+target_link_libraries(stage-times PRIVATE trainwright)
+
 add_executable(step-time step_time.c timing.c)
 target_link_libraries(step-time PRIVATE trainwright)
 

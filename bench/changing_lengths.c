@@ -11,6 +11,7 @@
 
 #include <trainwright/trainwright.h>
 
+#include "failure.h"
 #include "timing.h"
 
 enum {
@@ -18,25 +19,13 @@ enum {
     MOST_EXAMPLES = 64
 };
 
-typedef struct session {
+typedef struct workload {
     tw_trainer *trainer;
     tw_loader *loader;
     const tw_batch *whole; /* the loader's */
     int64_t whole_length;
     tw_batch *shortened;
-} session;
-
-static _Noreturn void fail(const char *message)
-{
-    fprintf(stderr, "changing-lengths: %s\n", message);
-    exit(EXIT_FAILURE);
-}
-
-static void check(tw_status status)
-{
-    if (status)
-        fail(tw_status_message(status));
-}
+} workload;
 
 static tw_trainer *create_trainer(tw_context *context, const char *path, const char *precision)
 {
@@ -53,7 +42,7 @@ static tw_trainer *create_trainer(tw_context *context, const char *path, const c
     return trainer;
 }
 
-static void load_batch(session *run, tw_context *context, const char *path)
+static void load_batch(workload *run, tw_context *context, const char *path)
 {
     tw_dataset *data;
     check(tw_dataset_create(context, &data));
@@ -74,7 +63,7 @@ static void load_batch(session *run, tw_context *context, const char *path)
 }
 
 /* Reads the start of each matrix as one with shorter rows, which is as good as any random data. */
-static const tw_batch *shorten(const session *run, int64_t length)
+static const tw_batch *shorten(const workload *run, int64_t length)
 {
     for (size_t i = 0; i < tw_batch_count(run->whole); i++) {
         const tw_tensor *tensor = tw_batch_at(run->whole, i);
@@ -98,7 +87,7 @@ static long resident_bytes(void)
     return strtol(second_field, NULL, 10) * sysconf(_SC_PAGESIZE);
 }
 
-static void plan_lengths(const session *run, long count)
+static void plan_lengths(const workload *run, long count)
 {
     if (run->whole_length - count < SHORTEST_LENGTH)
         fail("the data has too few lengths");
@@ -111,7 +100,7 @@ static void plan_lengths(const session *run, long count)
     }
 }
 
-static void train_on_lengths(const session *run, long count)
+static void train_on_lengths(const workload *run, long count)
 {
     for (long i = 0; i < count; i++) {
         int64_t length = SHORTEST_LENGTH + random() % (run->whole_length - SHORTEST_LENGTH + 1);
@@ -126,7 +115,7 @@ int main(int argc, char **argv)
         fail("usage: changing-lengths {plan|train} MODEL DATA PRECISION COUNT");
     tw_context *context;
     check(tw_context_create(NULL, &context));
-    session run = {.trainer = create_trainer(context, argv[2], argv[4])};
+    workload run = {.trainer = create_trainer(context, argv[2], argv[4])};
     load_batch(&run, context, argv[3]);
     check(tw_batch_create(context, &run.shortened));
 

@@ -9,19 +9,8 @@
 
 #include <trainwright/trainwright.h>
 
+#include "failure.h"
 #include "timing.h"
-
-static _Noreturn void fail(const char *message)
-{
-    fprintf(stderr, "step-time: %s\n", message);
-    exit(EXIT_FAILURE);
-}
-
-static void check(tw_status status)
-{
-    if (status)
-        fail(tw_status_message(status));
-}
 
 static int64_t parse_count(const char *text)
 {

@@ -22,7 +22,7 @@ llvm=14
     )
     test_packages=(
         check python3-venv clang g++ make dpkg-dev file groff-base libopenmpi-dev openmpi-bin
-        'dataset-fashion-mnist?'
+        valgrind 'dataset-fashion-mnist?'
     )
     # Some distributions have the sanitizers' libraries within Clang's own packages.
     fuzz_packages=(python3-venv g++ clang llvm 'libclang-rt-dev?')
