@@ -15,7 +15,7 @@ enum {
 
 static void *allocate(size_t bytes)
 {
-    void *memory = malloc(bytes);
+    void *memory = malloc(bytes > 0 ? bytes : 1);
     if (!memory)
         abort();
     return memory;

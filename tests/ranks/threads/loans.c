@@ -18,7 +18,8 @@ bool borrow(tw_operation *operation, const void *start, size_t bytes, bool is_wr
 {
     thread_world *world = operation->communicator->world;
     loan new_loan = {(char *)start, bytes, is_written, NULL};
-    if (!start || (uintptr_t)start % tw_dtype_size(operation->call.dtype) != 0)
+    size_t alignment = tw_dtype_size(operation->call.dtype);
+    if (!start || alignment == 0 || (uintptr_t)start % alignment != 0)
         return break_rule(world, "elements are missing or misaligned");
     for (tw_operation *each = seat_of(operation->communicator)->under_way; each; each = each->next)
         for (size_t i = 0; i < each->loan_count; i++)
