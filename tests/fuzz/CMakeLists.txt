@@ -2,7 +2,15 @@ add_library(tw_fuzz_targets STATIC
     arrays.c
     fuzz.c
     packing.c
-    target_npy.c)
+    target_checkpoint.c
+    target_csv.c
+    target_idx.c
+    target_npy.c
+    target_options.c
+    target_records.c
+    target_safetensors.c
+    target_sharding.c
+    training.c)
 target_link_libraries(tw_fuzz_targets PUBLIC tw_core)
 target_compile_definitions(tw_fuzz_targets PRIVATE TW_TEST_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 

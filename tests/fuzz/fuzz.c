@@ -104,12 +104,28 @@ tw_code tw_fuzz_execute(tw_fuzz_target target, const unsigned char *bytes, size_
     return code;
 }
 
-char *tw_fuzz_text(const tw_fuzz_input *input)
+/* ---- Parts of an input ---- */
+
+tw_fuzz_input tw_fuzz_take_part(tw_fuzz_input *rest)
 {
-    char *text = tw_arena_allocate(input->arena, input->size + 1, 1);
+    tw_fuzz_input part = *rest;
+    const unsigned char *end = rest->size > 0 ? memchr(rest->bytes, '\f', rest->size) : NULL;
+    rest->size = 0;
+    if (end) {
+        rest->bytes = end + 1;
+        rest->size = part.size - (size_t)(rest->bytes - part.bytes);
+        part.size = (size_t)(end - part.bytes);
+    }
+    return part;
+}
+
+char *tw_fuzz_take_text(tw_fuzz_input *rest)
+{
+    tw_fuzz_input part = tw_fuzz_take_part(rest);
+    const char *characters = part.size > 0 ? (const char *)part.bytes : "";
+    char *text =
+        tw_arena_format(part.arena, "%.*s", (int)strnlen(characters, part.size), characters);
     TW_FUZZ_CHECK(text);
-    if (input->size > 0)
-        memcpy(text, input->bytes, input->size);
     return text;
 }
 
@@ -161,4 +177,9 @@ const char *tw_fuzz_write_file(const tw_fuzz_input *input, const char *name, con
     }
     TW_FUZZ_CHECK(file >= 0 && write(file, bytes, size) == (ssize_t)size && close(file) == 0);
     return path;
+}
+
+void tw_fuzz_remove(const tw_fuzz_input *input, const char *name)
+{
+    nftw(tw_fuzz_path(input, name), remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
 }

@@ -15,7 +15,8 @@ typedef struct tw_fuzz_input {
 /* Gives the status with which the input was accepted or refused. A finding ends the process. */
 typedef tw_status (*tw_fuzz_target)(const tw_fuzz_input *input);
 
-#define TW_FUZZ_TARGETS(X) X(npy)
+#define TW_FUZZ_TARGETS(X) \
+    X(npy) X(idx) X(safetensors) X(records) X(csv) X(checkpoint) X(sharding) X(options)
 
 #define TW_FUZZ_DECLARE(name) tw_status tw_fuzz_##name(const tw_fuzz_input *input);
 TW_FUZZ_TARGETS(TW_FUZZ_DECLARE)
@@ -38,13 +39,17 @@ tw_code tw_fuzz_consume(tw_status status);
 /* Any error is a finding. */
 void tw_fuzz_expect_ok(tw_status status);
 
-/* The input up to its first zero byte. */
-char *tw_fuzz_text(const tw_fuzz_input *input);
+/* Form feeds divide an input that has several parts. Takes the next off rest; it may be empty. */
+tw_fuzz_input tw_fuzz_take_part(tw_fuzz_input *rest);
+/* The same as text, which ends at any zero byte. */
+char *tw_fuzz_take_text(tw_fuzz_input *rest);
 
 /* The path of name in a folder that lasts, with its files, as long as the process. */
 const char *tw_fuzz_path(const tw_fuzz_input *input, const char *name);
 /* Writes a file there, with the folders that name has, and returns its path. */
 const char *tw_fuzz_write_file(const tw_fuzz_input *input, const char *name, const void *bytes,
                                size_t size);
+/* Removes a file or folder there, if it exists. */
+void tw_fuzz_remove(const tw_fuzz_input *input, const char *name);
 
 #endif

@@ -3,6 +3,13 @@
 #include <zip.h>
 #include <zlib.h>
 
+#include "core/base/map.h"
+
+bool tw_fuzz_is_one_in(const tw_fuzz_input *input, unsigned count)
+{
+    return tw_hash(input->bytes, input->size) % count == 0;
+}
+
 const char *tw_fuzz_write_gzip(const tw_fuzz_input *input)
 {
     const char *path = tw_fuzz_path(input, "packed.gz");
