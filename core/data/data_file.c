@@ -6,6 +6,10 @@
 #include "core/data/safetensors.h"
 #include "core/data/tokens.h"
 
+enum {
+    MOST_EXPANDED_HEAP_MIB = 128
+};
+
 static const tw_data_format *const formats[] = {&tw_npy_format, &tw_npz_format,
                                                 &tw_safetensors_format, &tw_idx_format};
 
@@ -22,6 +26,22 @@ tw_status tw_data_file_add_array(tw_data_file *file, const char *name, tw_array 
     array->path = file->path;
     *out_array = array;
     return NULL;
+}
+
+tw_status tw_data_file_read_array(tw_data_file *file, const char *name, tw_reader *reader,
+                                  const tw_array_encoding *encoding)
+{
+    tw_array *array;
+    TW_TRY(tw_data_file_add_array(file, name, &array));
+    TW_TRY(tw_array_read(array, reader, encoding));
+    if (reader->decompress && array->elements.mapped_size == 0)
+        file->expanded_heap_bytes += tw_shape_bytes(array->shape, array->dtype);
+    if (file->expanded_heap_bytes <= (size_t)MOST_EXPANDED_HEAP_MIB << 20)
+        return NULL;
+    return tw_fail(TW_INVALID_DATA,
+                   "the file's first %zu arrays expand to more than %d MiB of memory; stack the "
+                   "examples into one array for each input, or save it without compression",
+                   file->arrays.count, MOST_EXPANDED_HEAP_MIB);
 }
 
 static tw_status open_reader(const tw_data_file *file, tw_reader *out_reader)
@@ -91,7 +111,7 @@ static tw_status read_arrays(tw_data_file *file)
     TW_TRY(open_reader(file, &reader));
     tw_status status = format->read(file, &reader);
     close_reader(&reader);
-    return status;
+    return file->given_name ? tw_annotate(status, "array '%s'", file->given_name) : status;
 }
 
 static tw_status load(tw_data_file *file, const char *given_name, const char *path)

@@ -16,8 +16,9 @@ typedef struct tw_data_file {
     tw_bytes samples;              /* where each sample lies in those */
     TW_VECTOR(tw_array *) arrays;
     tw_map arrays_by_name;
-    tw_map metadata; /* text by its key, from the formats that have any */
-    bool is_csv;     /* and so without arrays; see csv.h */
+    size_t expanded_heap_bytes; /* of the compressed arrays that are too small for a file each */
+    tw_map metadata;            /* text by its key, from the formats that have any */
+    bool is_csv;                /* and so without arrays; see csv.h */
 } tw_data_file;
 
 /* Reads every array in the file, whose format its content decides. Copies given_name and path, and
@@ -44,8 +45,11 @@ typedef struct tw_data_format {
 
 extern const tw_data_format tw_idx_format, tw_npy_format, tw_npz_format;
 
-/* Adds an array for tw_array_read to fill in. The file owns it, and borrows name. */
+/* Adds an array for the caller to fill in. The file owns it, and borrows name. */
 TW_MUST_USE tw_status tw_data_file_add_array(tw_data_file *file, const char *name,
                                              tw_array **out_array);
+/* The same for an array whose elements come next in the reader. */
+TW_MUST_USE tw_status tw_data_file_read_array(tw_data_file *file, const char *name,
+                                              tw_reader *reader, const tw_array_encoding *encoding);
 
 #endif

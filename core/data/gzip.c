@@ -84,8 +84,10 @@ tw_status tw_gzip_open(tw_context *context, const unsigned char *bytes, size_t s
             return tw_out_of_memory();
         return tw_fail(TW_INTERNAL, "cannot start zlib: %s", zError(result));
     }
-    *out_reader = (tw_reader){
-        .context = context, .size = size, .decompress = decompress, .decompressor = gzip};
+    *out_reader = (tw_reader){.context = context,
+                              .size = size * TW_MOST_EXPANSION,
+                              .decompress = decompress,
+                              .decompressor = gzip};
     return NULL;
 }
 

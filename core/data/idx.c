@@ -47,9 +47,7 @@ static tw_status read_file(tw_data_file *file, tw_reader *reader)
 {
     tw_array_encoding encoding = {.big_endian = true};
     TW_TRY(read_header(reader, &encoding));
-    tw_array *array;
-    TW_TRY(tw_data_file_add_array(file, file->given_name, &array));
-    TW_TRY(tw_array_read(array, reader, &encoding));
+    TW_TRY(tw_data_file_read_array(file, file->given_name, reader, &encoding));
     return tw_reader_finish(reader);
 }
 

@@ -43,7 +43,7 @@ static tw_status read_header(tw_reader *reader, tw_array_encoding *out_encoding)
     uint32_t length = 0;
     TW_TRY(read_header_length(reader, &length));
     tw_bytes header;
-    TW_TRY(tw_reader_take(reader, "header", length, &header));
+    TW_TRY(tw_reader_take_header(reader, length, &header));
     tw_status status = tw_npy_header_parse((const char *)header.start, length, out_encoding);
     tw_bytes_release(reader->context, &header);
 
@@ -57,9 +57,7 @@ tw_status tw_npy_read(tw_data_file *file, const char *name, tw_reader *reader)
 {
     tw_array_encoding encoding;
     TW_TRY(read_header(reader, &encoding));
-    tw_array *array;
-    TW_TRY(tw_data_file_add_array(file, name, &array));
-    TW_TRY(tw_array_read(array, reader, &encoding));
+    TW_TRY(tw_data_file_read_array(file, name, reader, &encoding));
     return tw_reader_finish(reader);
 }
 

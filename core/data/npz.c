@@ -13,7 +13,8 @@
 
 enum {
     SIGNATURE_BYTES = 4,
-    END_RECORD_BYTES = 22 /* without the archive's comment, which follows it */
+    END_RECORD_BYTES = 22, /* without the archive's comment, which follows it */
+    FREE_EXPANSION_MIB = 64
 };
 
 typedef struct npz_archive {
@@ -86,7 +87,7 @@ static tw_status read_member(const npz_archive *archive, const zip_stat_t *entry
     zip_file_t *member = zip_fopen_index(archive->zip, entry->index, 0);
     if (!member)
         return archive_error(zip_get_error(archive->zip));
-    reader.size = entry->comp_size < file->mapping.size ? entry->comp_size : file->mapping.size;
+    reader.size = entry->size;
     reader.decompress = decompress;
     reader.decompressor = member;
     tw_status status = tw_npy_read(file, name, &reader);
@@ -128,13 +129,38 @@ static bool ends_with_end_record(const npz_archive *archive)
            memcmp(mapping.bytes + mapping.size - record_size, END_SIGNATURE, SIGNATURE_BYTES) == 0;
 }
 
+/* NumPy's archives stay within deflate's bound. Members that overlap, or that use a stronger method
+ * such as bzip2, could expand without one. No member is read past the size in the directory. */
+static tw_status check_expansion(const npz_archive *archive, zip_uint64_t count)
+{
+    size_t limit =
+        archive->file->mapping.size * TW_MOST_EXPANSION + ((size_t)FREE_EXPANSION_MIB << 20);
+    size_t total = 0;
+    size_t spooled = 0;
+    for (zip_uint64_t index = 0; index < count; index++) {
+        zip_stat_t entry;
+        if (zip_stat_index(archive->zip, index, 0, &entry) != 0)
+            return archive_error(zip_get_error(archive->zip));
+        if (entry.size > limit - total)
+            return tw_fail(TW_INVALID_DATA,
+                           "with '%s', the archive claims to expand to more than %d times its size "
+                           "plus %d MiB; unless it is damaged, save it again with numpy.savez",
+                           entry.name, TW_MOST_EXPANSION, FREE_EXPANSION_MIB);
+        total += entry.size;
+        if (entry.comp_method != ZIP_CM_STORE && entry.size > TW_SPOOL_HEAP_BYTES)
+            spooled += entry.size;
+    }
+    return tw_spool_check_room(spooled);
+}
+
 static tw_status read_entries(const npz_archive *archive)
 {
     if (!ends_with_end_record(archive))
         return tw_fail(TW_INVALID_DATA, "stray bytes follow the archive");
-    zip_int64_t count = zip_get_num_entries(archive->zip, 0);
-    for (zip_int64_t index = 0; index < count; index++)
-        TW_TRY(read_entry(archive, (zip_uint64_t)index));
+    zip_uint64_t count = (zip_uint64_t)zip_get_num_entries(archive->zip, 0);
+    TW_TRY(check_expansion(archive, count));
+    for (zip_uint64_t index = 0; index < count; index++)
+        TW_TRY(read_entry(archive, index));
     if (archive->file->arrays.count == 0)
         return tw_fail(TW_INVALID_DATA, "the archive holds no arrays");
     return NULL;

@@ -4,7 +4,9 @@
 
 enum {
     LARGEST_PIECE_BYTES = 1 << 30, /* zlib counts in 32 bits */
-    SPOOLED_PIECE_BYTES = 1 << 15
+    SPOOLED_PIECE_BYTES = 1 << 15,
+    MOST_COMPRESSED_HEADER_BYTES = 1 << 20,
+    MOST_VERIFIED_BYTES = 1 << 26
 };
 
 static tw_status cut_short(const char *part, size_t found, size_t expected)
@@ -39,6 +41,7 @@ tw_status tw_reader_read_some(tw_reader *reader, void *buffer, size_t size, size
         if (count == 0)
             break;
         *out_count += count;
+        reader->size -= count < reader->size ? count : reader->size;
     }
     return NULL;
 }
@@ -74,8 +77,25 @@ tw_status tw_reader_take(tw_reader *reader, const char *part, size_t size, tw_by
         return NULL;
     }
 
+    if (size > reader->size)
+        return tw_fail(TW_INVALID_DATA,
+                       "the %s is cut short: the compressed file can hold at most %zu bytes, "
+                       "expected %zu",
+                       part, reader->size, size);
+    TW_TRY(tw_spool_check_room(size));
     tw_spool spool = {.context = reader->context};
     return tw_spool_finish(&spool, decompress_into(&spool, reader, part, size), out_bytes);
+}
+
+tw_status tw_reader_take_header(tw_reader *reader, size_t size, tw_bytes *out_bytes)
+{
+    *out_bytes = (tw_bytes){0};
+    if (reader->decompress && size > MOST_COMPRESSED_HEADER_BYTES && size <= reader->size)
+        return tw_fail(TW_INVALID_DATA,
+                       "the header has %zu bytes, expected at most %d in a compressed file; "
+                       "save it without compression",
+                       size, MOST_COMPRESSED_HEADER_BYTES);
+    return tw_reader_take(reader, "header", size, out_bytes);
 }
 
 tw_status tw_reader_finish(tw_reader *reader)
@@ -91,7 +111,8 @@ tw_status tw_reader_finish(tw_reader *reader)
 tw_status tw_reader_verify(tw_reader *reader)
 {
     unsigned char discarded[4096];
-    for (size_t count = 1; reader->decompress && count > 0;)
+    size_t count = reader->decompress ? sizeof discarded : 0;
+    for (size_t total = 0; count > 0 && total < MOST_VERIFIED_BYTES; total += count)
         TW_TRY(tw_reader_read_some(reader, discarded, sizeof discarded, &count));
     return NULL;
 }

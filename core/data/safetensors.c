@@ -97,9 +97,7 @@ static tw_status read_entry(tw_data_file *file, tw_reader *reader, const entry *
         return tw_fail(TW_INVALID_DATA,
                        "starts at offset %lld, expected %lld, with no gap or overlap",
                        tensor->begin, position);
-    tw_array *array;
-    TW_TRY(tw_data_file_add_array(file, tensor->name, &array));
-    return tw_array_read(array, reader, &tensor->encoding);
+    return tw_data_file_read_array(file, tensor->name, reader, &tensor->encoding);
 }
 
 /* The format allows only text, so anything else is passed over. */
@@ -150,7 +148,7 @@ static tw_status read_file(tw_data_file *file, tw_reader *reader)
     uint64_t length = 0;
     tw_bytes text;
     TW_TRY(tw_reader_read(reader, "header's length", &length, sizeof length));
-    TW_TRY(tw_reader_take(reader, "header", length, &text));
+    TW_TRY(tw_reader_take_header(reader, length, &text));
     json_error_t error;
     json_t *header = json_loadb((const char *)text.start, length, JSON_REJECT_DUPLICATES, &error);
     tw_bytes_release(reader->context, &text);

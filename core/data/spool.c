@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum {
@@ -39,6 +40,24 @@ static const char *temporary_folder(void)
     if (chosen && *chosen != '\0')
         return chosen;
     return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+}
+
+tw_status tw_spool_check_room(size_t size)
+{
+    if (size <= TW_SPOOL_HEAP_BYTES)
+        return NULL;
+    const char *folder = temporary_folder();
+    struct statvfs disk;
+    /* Not every file system tells its size. Writing will then show whether there is room. */
+    if (statvfs(folder, &disk) != 0 || disk.f_blocks == 0)
+        return NULL;
+    size_t free_bytes = disk.f_bfree * disk.f_frsize;
+    if (size <= free_bytes)
+        return NULL;
+    return tw_fail(TW_IO_ERROR,
+                   "the data expands to %zu bytes, but %s has room for %zu; TMPDIR chooses "
+                   "another folder",
+                   size, folder, free_bytes);
 }
 
 static tw_status create_file(tw_spool *spool)

@@ -30,6 +30,9 @@ typedef struct tw_spool {
     int file;
 } tw_spool;
 
+/* Fails with TW_IO_ERROR if a spool of this size would fill the temporary folder. */
+TW_MUST_USE tw_status tw_spool_check_room(size_t size);
+
 /* A temporary folder that is full or cannot be written is TW_IO_ERROR. */
 TW_MUST_USE tw_status tw_spool_write(tw_spool *spool, const void *bytes, size_t size);
 

@@ -47,9 +47,9 @@ static void put_text(tw_test_bytes *bytes, const char *text)
 static tw_test_bytes deflate_bytes(tw_test_bytes content, int window)
 {
     z_stream stream = {.next_in = content.start, .avail_in = (unsigned)content.size};
-    ck_assert_int_eq(
-        deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, window, MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY),
-        Z_OK);
+    ck_assert_int_eq(deflateInit2(&stream, Z_BEST_COMPRESSION, Z_DEFLATED, window, MAX_MEM_LEVEL,
+                                  Z_DEFAULT_STRATEGY),
+                     Z_OK);
     tw_test_bytes result = allocate(deflateBound(&stream, content.size) + 1);
     stream.next_out = result.start;
     stream.avail_out = (unsigned)result.size;

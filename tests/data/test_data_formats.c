@@ -227,8 +227,7 @@ static const struct {
     {"'<f4'", "False", "(1,1,1,1,1,1,1,1,1,1,1,1,1)", TW_INVALID_DATA, "more than 12 axes"},
     {"'<f4'", "False", "(), 'shape': ()", TW_INVALID_DATA, "repeated key 'shape'"},
     {"'<f4'", "False", "()} x", TW_INVALID_DATA, "only spaces after '}'"},
-    {"'<f4'", "False", "(1000000000000000,)", TW_INVALID_DATA,
-     "the data is cut short: found 0 bytes, expected 4000000000000000"},
+    {"'<f4'", "False", "(1000000000000000,)", TW_INVALID_DATA, "bytes, expected 4000000000000000"},
 };
 
 START_TEST(bad_npy_headers_are_refused)
@@ -239,6 +238,8 @@ START_TEST(bad_npy_headers_are_refused)
         assert_refused(_i, pack(_i, header), bad_npy_headers[row].code,
                        bad_npy_headers[row].message);
     }
+    assert_refused(_i, pack(_i, npy_header("'<f4'", "False", "(3,)")), TW_INVALID_DATA,
+                   "data.file: array 'x': the data is cut short");
     assert_refused(_i, pack(_i, tw_test_npy_header(4, "{}")), TW_INVALID_DATA, "version 4.0");
     assert_refused(_i, pack(_i, tw_test_npy_header(1, "{}")), TW_INVALID_DATA, "key 'descr'");
 }
