@@ -1,5 +1,6 @@
 """A resumed run equals an unbroken one, and says so when it cannot."""
 
+import hashlib
 import shutil
 from pathlib import Path
 
@@ -18,9 +19,11 @@ from resumable import (
     tensors,
     train,
 )
+from safetensors.numpy import load_file
 
 pytestmark = pytest.mark.usefixtures("folder")
 
+VERSION_1 = Path(__file__).parent / "version1"
 SCHEDULE = ("--lr-schedule=cosine", "--warmup-ratio=0.4")
 OVERFLOWING = ("--precision=f16", "--initial-loss-scale=1e6", "--loss-scale-window=3")
 
@@ -134,9 +137,22 @@ def test_unusable_folder_is_refused_before_training():
     assert not Path("log").exists()
 
 
+def test_version_1_fixture_is_unchanged():
+    """It stands for the checkpoints that users have, so it must never be made anew."""
+    files = sorted(path for path in VERSION_1.rglob("*") if path.is_file())
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+    assert digest == "948764df7fe1f147832b20d1ece01de8c87bf972ebd05a509358db940ba05996"
+
+
+def test_version_1_gives_its_weights_exactly():
+    shutil.copytree(VERSION_1, ".", dirs_exist_ok=True)
+    train("run", 7, "--resume", "--save-weights=loaded.safetensors")
+    kept = load_file(checkpoint(VERSION_1 / "run", 7) / "weights.safetensors")
+    np.testing.assert_equal(load_file("loaded.safetensors"), kept)
+
+
 def test_version_1_resumes():
-    """The fixture stays as it is, for good."""
-    shutil.copytree(Path(__file__).parent / "version1", ".", dirs_exist_ok=True)
+    shutil.copytree(VERSION_1, ".", dirs_exist_ok=True)
     run(*arguments("whole", 12))
     messages = train("run", 12, "--resume")
     assert "resuming after step 7" in messages

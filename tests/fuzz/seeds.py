@@ -98,7 +98,9 @@ def csv_seeds():
     yield parts(table, "0-1,2", "3")
     yield parts(table, "", "", schema)
     yield parts("1,2,3,0\n4,5,6,1\n")
-    yield parts('\ufeffTitle\r\n\r\n"A";"B ""b""";C;Label\r\n1,5;2;3;TRUE\r\n;;;\r\n4;5;6;FALSE\r\n')
+    yield parts(
+        '\ufeffTitle\r\n\r\n"A";"B ""b""";C;Label\r\n1,5;2;3;TRUE\r\n;;;\r\n4;5;6;FALSE\r\n'
+    )
     yield parts("sep=;\na;b;c;y\n1.000,5;2;3;0,5\n")
     yield parts("\ta\tb\tc\ty\n0\t1\t\tNaN\t1\n1\t2\t3%\t4\t0\n")
     yield table.encode("utf-16")
@@ -144,7 +146,8 @@ OPTIONS = [
     "world-size=2 zero-stage=1 bucket-size=64 reduce-precision=bf16 batch-size=2",
     "tensor-parallel-size=2 shard=up=RS[0] shard=down=S[0]R batch-size=2",
     "pipeline-parallel-size=2 pipeline-cut=active pipeline-micro-batches=2 batch-size=4",
-    "pipeline-parallel-size=3 pipeline-cut=rows-widen/skip,narrow:rows-skip pipeline-axis=input_ids=0",
+    "pipeline-parallel-size=3 pipeline-cut=rows-widen/skip,narrow:rows-skip",
+    "pipeline-parallel-size=2 pipeline-micro-batches=2 pipeline-axis=input_ids=0",
 ]
 
 
