@@ -31,6 +31,17 @@ void check(tw_status status)
     }
 }
 
+static void print_log(void *user_data, tw_log_level level, const char *message)
+{
+    const char *kind = level == TW_LOG_WARNING ? "warning" : "notice";
+    fprintf(user_data, "trainwright-bert: %s: %s\n", kind, message);
+}
+
+void show_notices(tw_context *context, bool are_shown)
+{
+    tw_context_set_log_handler(context, are_shown ? print_log : NULL, stderr);
+}
+
 void *allocate(size_t count, size_t item_size)
 {
     void *memory = calloc(count, item_size);

@@ -14,6 +14,9 @@ _Noreturn void fail(int exit_status, const char *format, ...) __attribute__((for
 /* Returns only on success. */
 void check(tw_status status);
 
+/* Whether the library's notices and warnings go to standard error. */
+void show_notices(tw_context *context, bool are_shown);
+
 /* Zeroed memory, for free. */
 void *allocate(size_t count, size_t item_size);
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -12,12 +13,6 @@
 #include "errors.h"
 #include "schedule.h"
 #include "setup.h"
-
-static void print_log(void *user_data, tw_log_level level, const char *message)
-{
-    const char *kind = level == TW_LOG_WARNING ? "warning" : "notice";
-    fprintf(user_data, "trainwright-bert: %s: %s\n", kind, message);
-}
 
 static double seconds_now(void)
 {
@@ -32,8 +27,12 @@ static _Noreturn void cannot_write(int exit_status, const char *path)
 }
 
 /* A mistake in this path should not come to light only after training. */
-static void check_folder_of(const char *path)
+static void check_model_path(const char *path)
 {
+    struct stat found;
+    if (stat(path, &found) == 0 && S_ISDIR(found.st_mode))
+        fail(EXIT_BAD_INPUT, "cannot write %s: it is a folder", path);
+
     size_t size = strlen(path) + 1;
     char *copy = memcpy(allocate(size, 1), path, size);
     if (access(dirname(copy), W_OK) != 0)
@@ -110,11 +109,11 @@ int main(int argc, char **argv)
 {
     bert_flags flags = parse_flags(argc, argv);
     if (*flags.save_model)
-        check_folder_of(flags.save_model);
+        check_model_path(flags.save_model);
 
     tw_context *context;
     check(tw_context_create(NULL, &context));
-    tw_context_set_log_handler(context, print_log, stderr);
+    show_notices(context, true);
     tw_trainer *trainer = create_trainer(context, &flags);
     batch_source batches = open_batches(context, trainer, &flags);
     tw_dataset *test_data = flags.do_eval ? load_records(context, flags.test_data_dir) : NULL;

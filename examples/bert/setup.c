@@ -109,8 +109,12 @@ tw_trainer *create_trainer(tw_context *context, const bert_flags *flags)
     attach_losses(options);
     choose_optimizer(options, flags);
     choose_steps(options, flags);
-    if (flags->lambda > 0)
+    if (flags->lambda > 0) {
+        /* The trainer below gives the same notices. */
+        show_notices(context, false);
         spare_biases_and_norms(options, model);
+        show_notices(context, true);
+    }
 
     tw_trainer *trainer;
     check(tw_trainer_create(model, options, &trainer));

@@ -39,6 +39,11 @@ def test_a_fixed_loss_scale_applies_to_f16(scale, is_skipped):
     assert np.array_equal(before["places"], after["places"]) == is_skipped
 
 
+def test_each_notice_is_given_once():
+    notices = run_bert(SHORT + "--use_mixed_precision --lambda 0.01").stderr
+    assert notices.count("no fast f16 arithmetic") == 1
+
+
 def test_evaluation_measures_every_sample():
     flags = f"--train_batch_size {SAMPLES} --num_train_steps 1 --learning_rate 0"
     result = run_bert(f"{flags} --do_eval --test_data_dir=train")
@@ -73,6 +78,7 @@ def test_help_gives_the_defaults():
         (SHORT + "--model_name missing", "missing.onnx"),
         (SHORT + "--train_data_dir missing", "cannot read missing"),
         (SHORT + "--do_eval", "cannot read test"),
+        (SHORT + "--save_model train", "cannot write train: it is a folder"),
         (SHORT + "--save_model missing/trained.onnx", "cannot write missing/trained.onnx"),
         (SHORT + "--convergence_test_output_file missing/a.csv", "cannot write missing/a.csv"),
     ],
