@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "core/base/json_parser.h"
 #include "core/checkpoint/folder.h"
 
 static const json_int_t FORMAT_VERSION = 1;
@@ -112,12 +113,8 @@ static tw_status parse_manifest(tw_mapping text, json_t **out_manifest)
         return tw_fail(TW_INVALID_DATA, "%s is cut short or fails its checksum", MANIFEST_NAME);
 
     json_error_t error;
-    *out_manifest = json_loadb((const char *)text.bytes, text.size, 0, &error);
-    if (*out_manifest)
-        return NULL;
-    if (json_error_code(&error) == json_error_out_of_memory)
-        return tw_out_of_memory();
-    return tw_fail(TW_INVALID_DATA, "%s: %s", MANIFEST_NAME, error.text);
+    TW_TRY(tw_json_parse(text.bytes, text.size, 0, out_manifest, &error));
+    return *out_manifest ? NULL : tw_fail(TW_INVALID_DATA, "%s: %s", MANIFEST_NAME, error.text);
 }
 
 tw_status tw_checkpoint_open_manifest(const char *path, tw_arena *arena,

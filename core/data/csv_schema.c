@@ -1,6 +1,8 @@
 #include "core/data/csv_schema.h"
 
-#include <jansson.h>
+#include <string.h>
+
+#include "core/base/json_parser.h"
 
 static tw_status malformed(void)
 {
@@ -36,7 +38,9 @@ static tw_status read_schema(const json_t *object, tw_arena *arena, tw_csv_schem
 tw_status tw_csv_schema_parse(const char *json, tw_arena *arena, tw_csv_schema *out_schema)
 {
     *out_schema = (tw_csv_schema){0};
-    json_t *object = json_loads(json, 0, NULL);
+    json_t *object;
+    json_error_t error;
+    TW_TRY(tw_json_parse(json, strlen(json), 0, &object, &error));
     tw_status status = read_schema(object, arena, out_schema);
     json_decref(object);
     return status;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/json_parser.h"
 #include "core/base/utf8.h"
 
 static const char METADATA_KEY[] = "__metadata__";
@@ -69,7 +70,9 @@ static tw_status parse_entry(json_t *description, entry *tensor)
     json_error_t error;
     if (json_unpack_ex(description, &error, 0, "{s:s, s:o, s:[II!]}", "dtype", &type, "shape",
                        &shape, "data_offsets", &tensor->begin, &tensor->end) != 0)
-        return tw_fail(TW_INVALID_DATA, "malformed description: %s", error.text);
+        return json_error_code(&error) == json_error_out_of_memory
+                   ? tw_out_of_memory()
+                   : tw_fail(TW_INVALID_DATA, "malformed description: %s", error.text);
     TW_TRY(parse_type(type, &tensor->encoding.dtype));
     TW_TRY(parse_shape(shape, &tensor->encoding.shape));
 
@@ -150,14 +153,14 @@ static tw_status read_file(tw_data_file *file, tw_reader *reader)
     TW_TRY(tw_reader_read(reader, "header's length", &length, sizeof length));
     TW_TRY(tw_reader_take_header(reader, length, &text));
     json_error_t error;
-    json_t *header = json_loadb((const char *)text.start, length, JSON_REJECT_DUPLICATES, &error);
-    tw_bytes_release(reader->context, &text);
-    if (!header && json_error_code(&error) == json_error_out_of_memory)
-        return tw_out_of_memory();
+    json_t *header;
+    tw_status status = tw_json_parse(text.start, length, JSON_REJECT_DUPLICATES, &header, &error);
+    tw_free(reader->context, text.owned);
+    TW_TRY(status);
     if (!header)
         return tw_fail(TW_INVALID_DATA, "the header is not valid JSON: %s", error.text);
 
-    tw_status status = read_tensors(file, reader, header);
+    status = read_tensors(file, reader, header);
     json_decref(header);
     return status;
 }

@@ -2,19 +2,19 @@
  * first checked as a whole, and then decoded one member at a time. */
 #include "core/options/option_file.h"
 
-#include <jansson.h>
 #include <limits.h>
 #include <math.h>
 #include <string.h>
 
 #include "core/base/file.h"
+#include "core/base/json_parser.h"
 #include "core/base/number.h"
 #include "core/data/wide_text.h"
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 /* Numbers are parsed from their text, so jansson need not find them to fit an integer. */
-#define DECODING (JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL)
+#define DECODING JSON_DECODE_INT_AS_REAL
 
 typedef struct reader {
     const char *path;
@@ -47,13 +47,11 @@ static const char *remedy_for(const reader *file, const json_error_t *error)
 static tw_status check_syntax(const reader *file)
 {
     json_error_t error;
-    json_t *root = json_loadb(file->next, (size_t)(file->end - file->next), DECODING, &error);
-    if (!root) {
-        if (error.text[0] == '\0' || json_error_code(&error) == json_error_out_of_memory)
-            return tw_out_of_memory();
+    json_t *root;
+    TW_TRY(tw_json_parse(file->next, (size_t)(file->end - file->next), DECODING, &root, &error));
+    if (!root)
         return tw_fail(TW_INVALID_ARGUMENT, "%s:%d: invalid JSON: %s%s", file->path, error.line,
                        error.text, remedy_for(file, &error));
-    }
     bool is_object = json_is_object(root);
     json_decref(root);
     if (!is_object)
@@ -74,16 +72,23 @@ static void skip_any_of(reader *file, const char *characters)
         advance(file, 1);
 }
 
-/* The value at the reader, which moves past it. The syntax is known to be right, so NULL means that
- * memory ran out. */
-static json_t *decode(reader *file)
+/* The bytes of the value that starts here, inside an object whose syntax is known to be right. */
+static size_t length_of_value(const char *start)
 {
-    json_error_t error;
-    json_t *value = json_loadb(file->next, (size_t)(file->end - file->next),
-                               DECODING | JSON_DISABLE_EOF_CHECK, &error);
-    if (value)
-        advance(file, (size_t)error.position);
-    return value;
+    const char *next = start;
+    size_t depth = 0;
+    bool is_in_string = false;
+    for (; is_in_string || depth > 0 || !strchr(",:]} \t\r\n", *next); next++) {
+        if (*next == '"')
+            is_in_string = !is_in_string;
+        else if (is_in_string)
+            next += *next == '\\';
+        else if (*next == '[' || *next == '{')
+            depth++;
+        else if (*next == ']' || *next == '}')
+            depth--;
+    }
+    return (size_t)(next - start);
 }
 
 /* Moves past the value at the reader, and gives a string's characters, or any other value as the
@@ -91,14 +96,17 @@ static json_t *decode(reader *file)
 static tw_status read_text(reader *file, json_type *out_type, const char **out_text)
 {
     const char *start = file->next;
-    json_t *value = decode(file);
+    size_t length = length_of_value(start);
+    json_t *value;
+    json_error_t error;
+    TW_TRY(tw_json_parse(start, length, DECODING, &value, &error));
     if (!value)
-        return tw_out_of_memory();
+        return tw_fail(TW_INVALID_ARGUMENT, "invalid JSON: %s", error.text);
+    advance(file, length);
     tw_arena *arena = file->values->arena;
     *out_type = json_typeof(value);
-    *out_text = json_is_string(value)
-                    ? tw_arena_copy_text(arena, json_string_value(value))
-                    : tw_arena_format(arena, "%.*s", (int)(file->next - start), start);
+    *out_text = json_is_string(value) ? tw_arena_copy_text(arena, json_string_value(value))
+                                      : tw_arena_format(arena, "%.*s", (int)length, start);
     json_decref(value);
     return *out_text ? NULL : tw_out_of_memory();
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/base/json.h"
+#include "core/base/utf8.h"
 #include "core/checkpoint/variable_file.h"
 #include "core/options/option_table.h"
 #include "core/train/csv_data.h"
@@ -114,8 +115,9 @@ static bool is_recorded(const tw_option_info *info)
 /* Text that is not UTF-8, as JSON's must be, is recorded by its hash. */
 static json_t *describe_text(const char *text)
 {
-    json_t *string = json_string(text);
-    return string ? string : json_sprintf("%016" PRIx64, add_text(0, text));
+    if (tw_utf8_is_valid(text, strlen(text)))
+        return json_string(text);
+    return json_sprintf("%016" PRIx64, add_text(0, text));
 }
 
 static json_t *describe_list(const tw_options *options, const char *name)
@@ -269,12 +271,16 @@ static tw_status read_counters(json_t *record, const char *path, tw_counters *ou
     json_int_t finite_updates = 0;
     double rate = 0;
     double scale = 0;
-    if (json_unpack(json_object_get(record, "counters"), COUNTERS_FORMAT, "updates", &updates,
-                    "attempts", &attempts, "skips_in_a_row", &skips, "learning_rate", &rate,
-                    "loss_scale", &scale, "finite_updates", &finite_updates) != 0 ||
-        updates < 0 || attempts < updates || attempts > INT64_MAX / 2 || skips < 0 ||
-        skips > attempts || finite_updates < 0 || finite_updates > updates || rate < 0 ||
-        scale <= 0)
+    json_error_t error;
+    bool is_complete =
+        json_unpack_ex(json_object_get(record, "counters"), &error, 0, COUNTERS_FORMAT, "updates",
+                       &updates, "attempts", &attempts, "skips_in_a_row", &skips, "learning_rate",
+                       &rate, "loss_scale", &scale, "finite_updates", &finite_updates) == 0;
+    if (!is_complete && json_error_code(&error) == json_error_out_of_memory)
+        return tw_out_of_memory();
+    if (!is_complete || updates < 0 || attempts < updates || attempts > INT64_MAX / 2 ||
+        skips < 0 || skips > attempts || finite_updates < 0 || finite_updates > updates ||
+        rate < 0 || scale <= 0)
         return tw_fail(TW_INVALID_DATA, "checkpoint %s is damaged: its counters are impossible",
                        path);
     *out_counters = (tw_counters){
