@@ -32,12 +32,12 @@ struct tw_output {
     unsigned char buffer[BUFFER_BYTES];
 };
 
-/* Tells a path that is at fault from a system that is. */
-static tw_code code_for(int error_number)
+tw_code tw_path_error_code(int error_number)
 {
     switch (error_number) {
     case ENOMEM:
         return TW_OUT_OF_MEMORY;
+    case EINTR:
     case EIO:
     case ENOSPC:
     case EDQUOT:
@@ -52,13 +52,13 @@ static tw_code code_for(int error_number)
 static tw_status cannot_read(const char *path, int error_number)
 {
     bool missing = error_number == ENOENT || error_number == ENOTDIR;
-    return tw_fail_system(missing ? TW_NOT_FOUND : code_for(error_number), error_number,
+    return tw_fail_system(missing ? TW_NOT_FOUND : tw_path_error_code(error_number), error_number,
                           "cannot read %s", path);
 }
 
 static tw_status cannot_write(const char *path, int error_number)
 {
-    return tw_fail_system(code_for(error_number), error_number, "cannot write %s", path);
+    return tw_fail_system(tw_path_error_code(error_number), error_number, "cannot write %s", path);
 }
 
 static tw_status map_file(int file, const char *path, tw_mapping *out_mapping)
@@ -319,7 +319,7 @@ tw_status tw_make_folders(const char *path)
     for (char *slash = strchr(folder + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         if (access(folder, F_OK) != 0 && mkdir(folder, ACCESSPERMS) != 0 && errno != EEXIST)
-            return tw_fail_system(code_for(errno), errno, "cannot create %s", path);
+            return tw_fail_system(tw_path_error_code(errno), errno, "cannot create %s", path);
         *slash = '/';
     }
     return NULL;

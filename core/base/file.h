@@ -4,6 +4,10 @@
 
 #include "core/base/context.h"
 
+/* The code for an errno value from using a path: TW_INVALID_ARGUMENT if the path is at fault, and
+ * TW_IO_ERROR or TW_OUT_OF_MEMORY if the system is. */
+tw_code tw_path_error_code(int error_number);
+
 /* A file's contents, read-only. Empty when zeroed. */
 typedef struct tw_mapping {
     const unsigned char *bytes;

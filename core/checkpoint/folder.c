@@ -9,6 +9,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/base/file.h"
+
+enum {
+    ENTRIES_AT_ONCE = 8
+};
+
 /* NULL when memory runs out. */
 static const char *partial_path(const char *path, tw_arena *arena)
 {
@@ -30,9 +36,7 @@ tw_status tw_folder_begin(const char *path, tw_arena *arena, const char **out_pa
     tw_folder_discard(*out_partial);
     if (mkdir(*out_partial, ACCESSPERMS) == 0)
         return NULL;
-    bool is_full = errno == ENOSPC || errno == EDQUOT;
-    return tw_fail_system(is_full || errno == EIO ? TW_IO_ERROR : TW_INVALID_ARGUMENT, errno,
-                          "cannot create %s", *out_partial);
+    return tw_fail_system(tw_path_error_code(errno), errno, "cannot create %s", *out_partial);
 }
 
 tw_status tw_folder_publish(const char *partial, const char *path)
@@ -51,6 +55,19 @@ tw_status tw_folder_publish(const char *partial, const char *path)
     return NULL;
 }
 
+/* Unlike readdir, this works when memory has run out. */
+static void empty_folder(int folder)
+{
+    struct dirent64 room[ENTRIES_AT_ONCE];
+    for (ssize_t size; (size = getdents64(folder, room, sizeof room)) > 0;) {
+        for (const char *next = (const char *)room; next < (const char *)room + size;) {
+            const struct dirent64 *entry = (const struct dirent64 *)next;
+            unlinkat(folder, entry->d_name, 0);
+            next += entry->d_reclen;
+        }
+    }
+}
+
 void tw_folder_discard(const char *partial)
 {
     int folder = open(partial, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -59,15 +76,8 @@ void tw_folder_discard(const char *partial)
             unlink(partial);
         return;
     }
-    DIR *entries = fdopendir(folder);
-    if (!entries) {
-        close(folder);
-        return;
-    }
-    /* NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has this stream */
-    for (const struct dirent *entry; (entry = readdir(entries));)
-        unlinkat(folder, entry->d_name, 0);
-    closedir(entries);
+    empty_folder(folder);
+    close(folder);
     rmdir(partial);
 }
 

@@ -123,7 +123,7 @@ tw_status tw_series_open(tw_series *series, tw_context *context, const char *pat
     TW_TRY(tw_make_folders(series->path));
     series->folder = opendir(path);
     if (!series->folder)
-        return tw_fail_system(TW_INVALID_ARGUMENT, errno, "cannot open %s", path);
+        return tw_fail_system(tw_path_error_code(errno), errno, "cannot open %s", path);
     /* A file system without locks is still of use. */
     if (flock(dirfd(series->folder), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         return tw_fail(TW_INVALID_ARGUMENT, "another run is using %s; choose another folder", path);

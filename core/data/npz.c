@@ -1,5 +1,6 @@
 /* NumPy's .npz format: a zip archive of .npy files, each named after its array. libzip takes no
  * allocator, so its own bookkeeping is the one use of memory here that bypasses the context. */
+#include <errno.h>
 #include <string.h>
 
 #include <zip.h>
@@ -32,6 +33,9 @@ static bool recognize(const unsigned char *signature, size_t size)
 
 static tw_status archive_error(zip_error_t *error)
 {
+    /* libzip takes some failures to allocate for damage. */
+    if (errno == ENOMEM)
+        return tw_out_of_memory();
     switch (zip_error_code_zip(error)) {
     case ZIP_ER_MEMORY:
         return tw_out_of_memory();
@@ -173,6 +177,7 @@ static tw_status read_file(tw_data_file *file, tw_reader *reader)
 
     zip_error_t error;
     zip_error_init(&error);
+    errno = 0;
     npz_archive archive = {.file = file};
     archive.source = zip_source_buffer_create(file->mapping.bytes, file->mapping.size, 0, &error);
     if (archive.source)

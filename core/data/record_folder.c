@@ -70,7 +70,7 @@ static tw_status list_files(tw_data_file *file, path_list *paths)
 {
     DIR *folder = opendir(file->path);
     if (!folder)
-        return tw_fail_system(TW_INVALID_ARGUMENT, errno, "cannot list %s", file->path);
+        return tw_fail_system(tw_path_error_code(errno), errno, "cannot list %s", file->path);
     tw_status status = collect_paths(file, folder, paths);
     closedir(folder);
     TW_TRY(status);

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,7 +53,7 @@ static tw_status scan_folder(tw_arena *arena, const tw_plugin_kind *kind, const 
 {
     DIR *listing = opendir(folder);
     if (!listing)
-        return NULL;
+        return errno == ENOMEM ? tw_out_of_memory() : NULL;
     size_t first = plugins->count;
     bool has_memory = true;
     for (struct dirent *entry = readdir(listing); entry && has_memory; entry = readdir(listing))
@@ -87,8 +88,10 @@ static tw_status scan_library_folder(tw_arena *arena, const tw_plugin_kind *kind
     static const char anchor = 0;
     Dl_info library;
     char path[PATH_MAX];
-    if (!dladdr(&anchor, &library) || !realpath(library.dli_fname, path))
+    if (!dladdr(&anchor, &library))
         return NULL;
+    if (!realpath(library.dli_fname, path))
+        return errno == ENOMEM ? tw_out_of_memory() : NULL;
     char *last_slash = strrchr(path, '/');
     if (last_slash)
         *last_slash = '\0';
@@ -146,7 +149,10 @@ tw_status tw_plugin_file_find(tw_arena *arena, const tw_plugin_kind *kind, const
 tw_status tw_plugin_file_open(const tw_plugin_kind *kind, const char *path, void **out_entry)
 {
     TW_TRY(tw_library_file_check(path));
+    errno = 0;
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    if (!library && errno == ENOMEM)
+        return tw_out_of_memory();
     if (!library)
         return tw_library_load_failure(dlerror());
     *out_entry = dlsym(library, kind->entry);

@@ -82,10 +82,9 @@ void tw_csv_log_sync(tw_csv_log *log)
 {
     if (!log->file || log->error_number != 0)
         return;
-    if (fflush(log->file) != 0)
+    /* A pipe or a terminal has nothing to sync. */
+    if (fflush(log->file) != 0 || (fdatasync(fileno(log->file)) != 0 && errno != EINVAL))
         log->error_number = errno;
-    else
-        fdatasync(fileno(log->file));
 }
 
 /* Where the whole rows up to last_step end. They begin at start. */
@@ -148,5 +147,6 @@ tw_status tw_csv_log_close(tw_csv_log *log)
         freelocale(log->numbers);
     if (log->error_number == 0)
         return NULL;
-    return tw_fail_system(TW_IO_ERROR, log->error_number, "the log %s is incomplete", log->path);
+    tw_code code = log->error_number == ENOMEM ? TW_OUT_OF_MEMORY : TW_IO_ERROR;
+    return tw_fail_system(code, log->error_number, "the log %s is incomplete", log->path);
 }

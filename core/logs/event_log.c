@@ -161,7 +161,7 @@ static tw_status create_file(tw_event_log *log, const char *folder)
     log->path = path;
     log->file = fopen(path, "wxe");
     if (!log->file)
-        return tw_fail_system(TW_INVALID_ARGUMENT, errno,
+        return tw_fail_system(tw_path_error_code(errno), errno,
                               "tensorboard: cannot write to the folder %s", folder);
     return NULL;
 }

@@ -57,14 +57,27 @@ static bool succeeded(tw_status status)
     return success;
 }
 
+/* Consumes status. An old model that cannot be read must not keep the new one from being saved. */
+static tw_status do_without(tw_context *context, tw_status status)
+{
+    if (tw_status_code(status) == TW_OUT_OF_MEMORY)
+        return status;
+    tw_log(context, TW_LOG_WARNING, "%s; if it has a data file, that stays behind",
+           tw_status_message(status));
+    tw_status_destroy(status);
+    return NULL;
+}
+
 tw_status tw_data_path_in_use(const char *model_path, tw_arena *arena, const char **out_path)
 {
     *out_path = NULL;
     struct stat info;
     tw_mapping file;
-    if (stat(model_path, &info) != 0 || !S_ISREG(info.st_mode) ||
-        !succeeded(tw_mapping_open(model_path, &file)))
+    if (stat(model_path, &info) != 0 || !S_ISREG(info.st_mode))
         return NULL;
+    tw_status status = tw_mapping_open(model_path, &file);
+    if (status)
+        return do_without(arena->context, status);
 
     int folder_length = tw_folder_length(model_path);
     location_search search = {.model_name = model_path + folder_length};
