@@ -45,6 +45,8 @@ static tw_profile_row *find_row(tw_profile *profile, tw_plan *plan, const tw_pla
 
 tw_status tw_profile_attach(tw_profile *profile, tw_plan *plan)
 {
+    if (plan->profile)
+        return NULL;
     for (size_t i = 0; i < plan->launches.count; i++) {
         tw_plan_launch *launch = &plan->launches.items[i];
         launch->profile_row = find_row(profile, plan, launch);

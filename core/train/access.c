@@ -1,7 +1,7 @@
 /* Reading and writing weights and gradients, and reading the optimizer's state. */
 #include "core/base/text.h"
-#include "core/train/arrangement.h"
 #include "core/train/spread.h"
+#include "core/train/weight_files.h"
 
 /* The weights that a call names: one, or each parameter. */
 typedef struct selection {
@@ -117,7 +117,7 @@ static tw_status select_weights(tw_trainer *trainer, tw_quantity quantity, const
     if (quantity == TW_GRADIENTS && tw_team_divides_model(&trainer->state.team))
         return tw_fail(TW_UNSUPPORTED, "under tensor or pipeline parallelism, no rank has whole "
                                        "gradients to read or write");
-    TW_TRY(tw_trainer_require_weights(trainer));
+    TW_TRY(tw_trainer_require_whole_weights(trainer));
     if (name)
         TW_TRY(select_one(weights, name, out_selection));
 

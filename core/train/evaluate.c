@@ -7,40 +7,40 @@
 #include "core/train/sharers.h"
 #include "core/train/teaming.h"
 
-/* The sum of each tally over the batches. */
-typedef struct totals {
-    tw_arena arena;
-    TW_VECTOR(double) tallies;
-} totals;
-
 /* Plans may differ in how many counted parts they find. */
-static tw_status make_room(totals *sums, size_t count)
+static tw_status make_room(tw_trainer *trainer, size_t count)
 {
-    while (sums->tallies.count < count)
-        if (!TW_APPEND(&sums->arena, &sums->tallies, 0))
+    while (trainer->tallies.count < count)
+        if (!TW_APPEND(&trainer->arena, &trainer->tallies, 0))
             return tw_out_of_memory();
     return NULL;
 }
 
+static tw_status clear_tallies(tw_trainer *trainer)
+{
+    trainer->tallies.count = 0;
+    return make_room(trainer, TW_TALLY_FIRST_COUNTED);
+}
+
 /* share is the part of the batch's tallies that its examples account for. */
-static tw_status add_batch(totals *sums, const tw_planned_step *step, int64_t examples,
+static tw_status add_batch(tw_trainer *trainer, const tw_planned_step *step, int64_t examples,
                            double share)
 {
     size_t count = step->plan->results.count - step->plan->checks.count;
-    TW_TRY(make_room(sums, count));
+    TW_TRY(make_room(trainer, count));
     for (size_t i = 0; i < count; i++) {
         double weight = i == TW_TALLY_AVERAGED ? (double)examples : share;
-        sums->tallies.items[i] += weight * tw_step_result(step, i);
+        trainer->tallies.items[i] += weight * tw_step_result(step, i);
     }
     return NULL;
 }
 
-static tw_metrics summarize(const totals *sums, int64_t examples)
+static tw_metrics summarize(const tw_trainer *trainer, int64_t examples)
 {
-    const double *tallies = sums->tallies.items;
+    const double *tallies = trainer->tallies.items;
     tw_metrics metrics = {.examples = examples, .accuracy = NAN};
     metrics.loss = tallies[TW_TALLY_SUMMED] + tallies[TW_TALLY_AVERAGED] / (double)metrics.examples;
-    for (size_t i = TW_TALLY_FIRST_COUNTED; i < sums->tallies.count; i += 2)
+    for (size_t i = TW_TALLY_FIRST_COUNTED; i < trainer->tallies.count; i += 2)
         if (tallies[i + 1] != 0)
             metrics.loss += tallies[i] / tallies[i + 1];
 
@@ -52,7 +52,7 @@ static tw_metrics summarize(const totals *sums, int64_t examples)
 }
 
 /* Runs count examples from first on. */
-static tw_status measure(tw_feeder *feeder, int64_t first, int64_t count, totals *sums)
+static tw_status measure(tw_feeder *feeder, int64_t first, int64_t count)
 {
     tw_trainer *trainer = feeder->trainer;
     bool attached = !tw_objective_has_own_term(&trainer->state.objective);
@@ -66,7 +66,7 @@ static tw_status measure(tw_feeder *feeder, int64_t first, int64_t count, totals
     trainer->request.filler_count = attached ? size - count : 0;
     TW_TRY(tw_sharers_get_ready(trainer, status));
     TW_TRY(tw_trainer_execute_ahead(trainer, feeder->lookahead, &step));
-    return add_batch(sums, step, count, attached ? 1 : (double)count / (double)size);
+    return add_batch(trainer, step, count, attached ? 1 : (double)count / (double)size);
 }
 
 /* Fillers cannot be left out of a model's own loss, so with a fixed batch each example that is left
@@ -79,18 +79,18 @@ static int64_t next_count(const tw_feeder *feeder, int64_t remaining)
     return feeder->batch_is_fixed && own_loss ? 1 : remaining;
 }
 
-static tw_status measure_own_batches(tw_feeder *feeder, totals *sums)
+static tw_status measure_own_batches(tw_feeder *feeder)
 {
     const tw_team *team = &feeder->trainer->state.team;
     tw_common_fact facts[] = {{"the number of test examples", feeder->example_count},
                               {"the size of a test batch", feeder->batch_size}};
     TW_TRY(tw_require_common_facts(feeder->trainer->world, "starting an evaluation", facts,
                                    TW_COUNT_OF(facts)));
-    TW_TRY(make_room(sums, TW_TALLY_FIRST_COUNTED));
+    TW_TRY(clear_tallies(feeder->trainer));
     for (int64_t first = 0, number = 0; first < feeder->example_count; number++) {
         int64_t count = next_count(feeder, feeder->example_count - first);
         if (number % team->data_size == team->data_rank)
-            TW_TRY(tw_annotate(measure(feeder, first, count, sums),
+            TW_TRY(tw_annotate(measure(feeder, first, count),
                                "evaluating examples %" PRId64 " to %" PRId64, first,
                                first + count - 1));
         first += count;
@@ -99,33 +99,30 @@ static tw_status measure_own_batches(tw_feeder *feeder, totals *sums)
 }
 
 /* Consumes status. */
-static tw_status add_other_ranks(const tw_trainer *trainer, tw_status status, totals *sums)
+static tw_status add_other_ranks(tw_trainer *trainer, tw_status status)
 {
     tw_world *world = trainer->world;
-    tw_span own = {sums->tallies.items, sums->tallies.count * sizeof(double)};
+    tw_span own = {trainer->tallies.items, trainer->tallies.count * sizeof(double)};
     TW_TRY(tw_world_exchange(world, "ending an evaluation", status, &own, 1));
-    sums->tallies.count = 0;
+    trainer->tallies.count = 0;
     for (int32_t rank = 0; rank < world->size && !status; rank++) {
         tw_span message = tw_world_message(world, rank);
         const double *tallies = message.start;
         size_t count = message.size / sizeof *tallies;
-        status = make_room(sums, count);
+        status = make_room(trainer, count);
         for (size_t i = 0; !status && i < count; i++)
-            sums->tallies.items[i] += tallies[i] / tw_team_sharers(&trainer->state.team);
+            trainer->tallies.items[i] += tallies[i] / tw_team_sharers(&trainer->state.team);
     }
     return tw_world_agree_on(world, "adding up an evaluation", status);
 }
 
 tw_status tw_feeder_evaluate(tw_feeder *feeder, tw_metrics *out_metrics)
 {
-    totals sums = {.arena.context = feeder->trainer->arena.context};
-    tw_status status = measure_own_batches(feeder, &sums);
-    if (feeder->trainer->world)
-        status = add_other_ranks(feeder->trainer, status, &sums);
-    if (!status)
-        *out_metrics = summarize(&sums, feeder->example_count);
-    tw_arena_release(&sums.arena);
-    return status;
+    tw_trainer *trainer = feeder->trainer;
+    tw_status status = measure_own_batches(feeder);
+    TW_TRY(trainer->world ? add_other_ranks(trainer, status) : status);
+    *out_metrics = summarize(trainer, feeder->example_count);
+    return NULL;
 }
 
 tw_status tw_trainer_evaluate(tw_trainer *trainer, const tw_dataset *data,
@@ -159,15 +156,9 @@ tw_status tw_trainer_evaluate_batch(tw_trainer *trainer, const tw_batch *batch,
                                 tw_trainer_request_examples(trainer, TW_STEP_EVALUATE, batch)));
     int64_t examples = tw_request_examples(&trainer->request);
     TW_TRY(tw_trainer_execute(trainer, &step));
-
-    totals sums = {.arena.context = trainer->arena.context};
-    tw_status status = make_room(&sums, TW_TALLY_FIRST_COUNTED);
-    if (!status)
-        status = add_batch(&sums, step, examples, 1);
-    if (!status) {
-        trainer->metrics = summarize(&sums, examples);
-        *out_metrics = &trainer->metrics;
-    }
-    tw_arena_release(&sums.arena);
-    return status;
+    TW_TRY(clear_tallies(trainer));
+    TW_TRY(add_batch(trainer, step, examples, 1));
+    trainer->metrics = summarize(trainer, examples);
+    *out_metrics = &trainer->metrics;
+    return NULL;
 }

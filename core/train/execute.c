@@ -6,6 +6,7 @@
 #include "core/train/homes.h"
 #include "core/train/lockstep.h"
 #include "core/train/memory.h"
+#include "core/train/weight_files.h"
 
 static void report_fallback(tw_trainer *trainer, const tw_plan *plan)
 {
@@ -90,6 +91,7 @@ static tw_status admit(tw_trainer *trainer, tw_planned_step *step)
 
 tw_status tw_trainer_get_ready(tw_trainer *trainer, tw_planned_step **out_step)
 {
+    TW_TRY(tw_trainer_require_whole_weights(trainer));
     TW_TRY(tw_trainer_plan(trainer, out_step));
     if ((*out_step)->plan->has_run[TW_FORWARD])
         return NULL;
@@ -180,6 +182,7 @@ static tw_status set_inputs(tw_trainer *trainer, tw_planned_step *step)
 tw_status tw_trainer_execute_ahead(tw_trainer *trainer, tw_lookahead *lookahead,
                                    tw_planned_step **out_step)
 {
+    TW_TRY(tw_trainer_require_whole_weights(trainer));
     tw_step_kind kind = trainer->request.kind;
     if (kind != TW_STEP_RUN && kind != TW_STEP_EVALUATE && kind != TW_STEP_COUNT) {
         tw_weights_report(&trainer->state.weights);

@@ -190,6 +190,21 @@ tw_status tw_trainer_request_examples(tw_trainer *trainer, tw_step_kind kind, co
     return tw_trainer_require_examples(trainer);
 }
 
+void tw_trainer_request_update_after(tw_trainer *trainer, const tw_planned_step *last)
+{
+    size_t weight_count = trainer->state.weights.count;
+    for (size_t i = 0; i < weight_count; i++)
+        trainer->coming_update.reached[i] = trainer->window.reached[i] || last->reached[i];
+    trainer->request = (tw_step_request){
+        .kind = TW_STEP_UPDATE,
+        .tensors = trainer->request.tensors,
+        .wanted = trainer->coming_update.wanted,
+        .output_count = trainer->model->outputs.count,
+        .reached = trainer->coming_update.reached,
+        .weight_count = weight_count,
+    };
+}
+
 tw_status tw_trainer_request_outputs(tw_trainer *trainer, tw_step_kind kind, const tw_batch *batch,
                                      const char *const *names)
 {

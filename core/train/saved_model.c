@@ -1,6 +1,5 @@
 /* Writing the model with the trained values. */
 #include "core/parameters/values.h"
-#include "core/train/arrangement.h"
 #include "core/train/shards.h"
 #include "core/train/spread.h"
 #include "core/train/weight_files.h"
@@ -56,7 +55,7 @@ static tw_status read_tied(const tw_weights *weights, const tw_weight *weight, c
 
 static tw_status save(const tw_trainer *trainer, const char *path, tw_arena *arena)
 {
-    TW_TRY(tw_trainer_require_weights(trainer));
+    TW_TRY(tw_trainer_require_whole_weights(trainer));
     const tw_weights *weights = &trainer->state.weights;
     const void **values = tw_arena_allocate(arena, weights->count, sizeof *values);
     if (!values)

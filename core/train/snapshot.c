@@ -80,6 +80,7 @@ static tw_status save(const tw_trainer *trainer, const char *path, json_t *recor
 static tw_status save_checkpoint(const tw_trainer *trainer, const char *path)
 {
     TW_TRY(tw_trainer_require_between_updates(trainer));
+    TW_TRY(tw_trainer_require_whole_weights(trainer));
     json_t *record;
     TW_TRY(tw_training_record_create(trainer, &record));
     tw_arena arena = {.context = trainer->arena.context};
@@ -207,6 +208,7 @@ static tw_status examine_together(tw_trainer *trainer, loading *load)
 static tw_status restore(tw_trainer *trainer, loading *load)
 {
     TW_TRY(examine_together(trainer, load));
+    trainer->partial_load = TW_PARTIAL_CHECKPOINT;
     TW_TRY(tw_csv_data_adopt(trainer, tw_training_record_csv_schema(load->checkpoint.training)));
 
     trainer->steps.awaiting_backward = NULL;
@@ -230,6 +232,8 @@ tw_status tw_trainer_load_checkpoint(tw_trainer *trainer, const char *path)
     loading load = {.arena = {.context = trainer->arena.context}, .path = path};
     tw_status status =
         tw_world_agree_on(trainer->world, "loading a checkpoint", restore(trainer, &load));
+    if (!status)
+        trainer->partial_load = TW_NO_PARTIAL_LOAD;
     tw_checkpoint_close(&load.checkpoint);
     tw_arena_release(&load.arena);
     return status;

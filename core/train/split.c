@@ -155,15 +155,16 @@ tw_status tw_trainer_backward(tw_trainer *trainer, const tw_batch *output_gradie
         *out_input_gradients = NULL;
     TW_REQUIRE(trainer);
     tw_status status = request_backward(trainer, output_gradients, out_input_gradients != NULL);
+    tw_planned_step *step = trainer->steps.awaiting_backward;
+    /* The batch only points to the results, and nothing may fail once they have been counted. */
+    if (!status && out_input_gradients)
+        status = hand_out_input_gradients(trainer, step);
     TW_TRY(tw_sharers_start_backward(trainer, status));
 
-    tw_planned_step *step = trainer->steps.awaiting_backward;
     trainer->steps.awaiting_backward = NULL;
     TW_TRY(tw_plan_run_segments(step->plan, step->inputs, TW_BACKWARD, TW_UPDATE));
     tw_window_add(trainer, step);
-    if (!out_input_gradients)
-        return NULL;
-    TW_TRY(hand_out_input_gradients(trainer, step));
-    *out_input_gradients = trainer->input_gradients;
+    if (out_input_gradients)
+        *out_input_gradients = trainer->input_gradients;
     return NULL;
 }

@@ -5,12 +5,34 @@
 #include "core/train/joint_window.h"
 #include "core/train/sharers.h"
 
-static bool is_full(const tw_trainer *trainer)
+/* Whether the window would be full with these further micro-batches and examples. */
+static bool is_full_with(const tw_trainer *trainer, int64_t micro_batches, int64_t examples)
 {
     const tw_window_state *window = &trainer->window;
     if (window->announced_examples > 0)
-        return window->examples >= window->announced_examples;
-    return window->micro_batches >= trainer->settings->gradient_accumulation_steps;
+        return window->examples + examples >= window->announced_examples;
+    return window->micro_batches + micro_batches >= trainer->settings->gradient_accumulation_steps;
+}
+
+static bool is_full(const tw_trainer *trainer)
+{
+    return is_full_with(trainer, 0, 0);
+}
+
+/* If the latest request fills the window, plans the update and takes its memory. Running out of it
+ * then leaves the batch uncounted, so that the call can be repeated. Ranks drop such a window. */
+static tw_status get_update_ready(tw_trainer *trainer)
+{
+    if (trainer->world || !is_full_with(trainer, 1, tw_request_examples(&trainer->request)))
+        return NULL;
+    tw_planned_step *step;
+    TW_TRY(tw_trainer_get_ready(trainer, &step));
+
+    tw_step_request latest = trainer->request;
+    tw_trainer_request_update_after(trainer, step);
+    tw_status status = tw_trainer_get_ready(trainer, &step);
+    trainer->request = latest;
+    return status ? status : tw_plan_reserve(step->plan);
 }
 
 static tw_status train_on(tw_trainer *trainer, tw_lookahead *lookahead, double *out_loss,
@@ -60,6 +82,8 @@ static tw_status take_step(tw_trainer *trainer, tw_step_kind kind, const tw_batc
     tw_status status = tw_trainer_request_examples(trainer, kind, batch);
     /* A whole step has been got ready before its window was opened. */
     TW_TRY(kind == TW_STEP_TRAIN ? status : tw_sharers_get_ready(trainer, status));
+    if (kind != TW_STEP_TRAIN)
+        TW_TRY(get_update_ready(trainer));
     TW_TRY(tw_window_open(trainer));
 
     tw_planned_step *step = NULL;
@@ -145,6 +169,7 @@ static tw_status step_apart(tw_trainer *trainer, const tw_batch *batch,
 {
     TW_TRY(tw_objective_require(&trainer->state.objective, trainer->model));
     TW_TRY(tw_trainer_forward(trainer, batch, NULL, out_outputs, out_loss));
+    TW_TRY(get_update_ready(trainer));
     TW_TRY(tw_trainer_backward(trainer, NULL, NULL));
     return is_full(trainer) ? update(trainer) : NULL;
 }

@@ -82,11 +82,14 @@ static tw_status create_buffers(tw_trainer *trainer)
     size_t rate_count = trainer->state.optimizer.group_count;
     trainer->request.tensors = tw_arena_allocate(arena, tensor_count, sizeof(tw_tensor));
     trainer->request.wanted = tw_arena_allocate(arena, model->outputs.count, sizeof(bool));
+    trainer->coming_update.wanted = tw_arena_allocate(arena, model->outputs.count, sizeof(bool));
+    trainer->coming_update.reached =
+        tw_arena_allocate(arena, trainer->state.weights.count, sizeof(bool));
     trainer->scalars.rates = tw_arena_allocate(arena, rate_count, sizeof(double));
     trainer->scalars.controls =
         tw_arena_allocate(arena, TW_CONTROL_FIRST_RATE + rate_count, sizeof(double));
-    if (!trainer->request.tensors || !trainer->request.wanted || !trainer->scalars.rates ||
-        !trainer->scalars.controls)
+    if (!trainer->request.tensors || !trainer->request.wanted || !trainer->coming_update.wanted ||
+        !trainer->coming_update.reached || !trainer->scalars.rates || !trainer->scalars.controls)
         return tw_out_of_memory();
 
     TW_TRY(tw_batch_create(arena->context, &trainer->outputs));

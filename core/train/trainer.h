@@ -51,6 +51,13 @@ typedef struct tw_arrangement {
     bool has_lost_weights; /* memory ran out while they were cut */
 } tw_arrangement;
 
+/* What a failure has left partly loaded. */
+typedef enum tw_partial_load {
+    TW_NO_PARTIAL_LOAD,
+    TW_PARTIAL_WEIGHTS,
+    TW_PARTIAL_CHECKPOINT,
+} tw_partial_load;
+
 struct tw_trainer {
     tw_arena arena;
     tw_world *world; /* NULL unless there are other ranks */
@@ -67,6 +74,7 @@ struct tw_trainer {
     tw_profile *profile; /* NULL unless the options ask for one */
 
     tw_counters counters;
+    tw_partial_load partial_load;
     bool caller_sets_loss_scale;
     tw_window_state window;
     int64_t total_updates;  /* for the schedule; TW_NO_INTEGER while it is not known */
@@ -82,12 +90,17 @@ struct tw_trainer {
     /* The latest step's request and scalars. */
     tw_step_request request;
     struct {
+        bool *wanted, *reached;
+    } coming_update;
+    struct {
         uint64_t random_key;
         int64_t update_number;
         bool window_open;
         void *controls;
         double *rates;
     } scalars;
+
+    TW_VECTOR(double) tallies; /* of the latest evaluation, each summed over its batches */
 
     /* What calls hand out. */
     tw_batch *outputs, *input_gradients;
@@ -130,6 +143,9 @@ TW_MUST_USE tw_status tw_trainer_request_examples(tw_trainer *trainer, tw_step_k
  * lack inputs that they do not need. A split step without names has the loss, if there is one. */
 TW_MUST_USE tw_status tw_trainer_request_outputs(tw_trainer *trainer, tw_step_kind kind,
                                                  const tw_batch *batch, const char *const *names);
+/* Requests the update that will follow a last micro-batch. The former request's arrays stay as they
+ * are, and the caller puts it back. */
+void tw_trainer_request_update_after(tw_trainer *trainer, const tw_planned_step *last);
 /* Requests a step without data, for the inputs as the model declares them and the batch size.
  * Other free axes get free_size. Sets *out_guessed if there were any, or if a rank or type is open.
  */

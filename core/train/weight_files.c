@@ -29,6 +29,16 @@ tw_weight *tw_weights_find_stored(const tw_weights *weights, const char *name)
     return weight && tw_weight_is_stored(weight) ? weight : NULL;
 }
 
+tw_status tw_trainer_require_whole_weights(const tw_trainer *trainer)
+{
+    if (trainer->partial_load == TW_NO_PARTIAL_LOAD)
+        return tw_trainer_require_weights(trainer);
+    const char *what = trainer->partial_load == TW_PARTIAL_WEIGHTS ? "weights" : "a checkpoint";
+    return tw_fail(TW_INVALID_ARGUMENT,
+                   "a failure has left the trainer with part of what it was loading; load %s again",
+                   what);
+}
+
 tw_status tw_trainer_require_between_updates(const tw_trainer *trainer)
 {
     TW_TRY(tw_trainer_require_weights(trainer));
@@ -83,7 +93,7 @@ static tw_status check_spares_model(const tw_model *model, const char *path)
 
 static tw_status save_weights(tw_trainer *trainer, const char *path)
 {
-    TW_TRY(tw_trainer_require_weights(trainer));
+    TW_TRY(tw_trainer_require_whole_weights(trainer));
     TW_TRY(check_spares_model(trainer->model, path));
     tw_arena arena = {.context = trainer->arena.context};
     json_t *metadata = tw_weight_file_metadata(trainer);
@@ -240,12 +250,16 @@ tw_status tw_weight_file_load(tw_trainer *trainer, tw_data_file *file)
     TW_TRY(settle_head(trainer, file, omitted));
 
     trainer->steps.awaiting_backward = NULL;
+    if (trainer->partial_load == TW_NO_PARTIAL_LOAD)
+        trainer->partial_load = TW_PARTIAL_WEIGHTS;
     for (size_t i = 0; i < weights->count && !trainer->only_plans; i++) {
         tw_weight *weight = &weights->items[i];
         if (is_loaded(weight, omitted))
             TW_TRY(tw_restore_part(trainer, weight, &weight->variable, file,
                                    find_array(file, weight)));
     }
+    if (trainer->partial_load == TW_PARTIAL_WEIGHTS)
+        trainer->partial_load = TW_NO_PARTIAL_LOAD;
     if (!omitted.statistics)
         trainer->standardization = (tw_standardization){0};
     return NULL;

@@ -17,6 +17,8 @@ bool tw_weight_file_standardizes(const tw_data_file *file);
 /* Changes nothing unless the file fits. */
 TW_MUST_USE tw_status tw_weight_file_load(tw_trainer *trainer, tw_data_file *file);
 
+/* Fails if the weights are lost or partly loaded. */
+TW_MUST_USE tw_status tw_trainer_require_whole_weights(const tw_trainer *trainer);
 /* Fails while gradients or announcements await their update. */
 TW_MUST_USE tw_status tw_trainer_require_between_updates(const tw_trainer *trainer);
 
