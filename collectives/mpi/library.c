@@ -142,8 +142,10 @@ static tw_code start_keeper(tw_message *out_error)
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int error = pthread_create(&keeper.thread, NULL, keep, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    char cause[128];
     if (error)
-        return tw_mpi_fail(out_error, TW_UNAVAILABLE, "cannot start a thread: %s", strerror(error));
+        return tw_mpi_fail(out_error, TW_UNAVAILABLE, "cannot start a thread: %s",
+                           strerror_r(error, cause, sizeof cause));
 
     keeper.exists = true;
     keeper.process = getpid();
