@@ -38,7 +38,7 @@ class Encoder:
 
 def read_pieces(path: Path, size: int = PIECE_SIZE) -> Iterator[str]:
     """The text in pieces of about this size, cut between words or lines if it has any."""
-    with path.open(encoding="utf-8", newline="") as file:
+    with path.open(encoding="utf-8-sig", newline="") as file:
         text = file.read(size)
         while more := file.read(size):
             match = UP_TO_LAST_WORD_GAP.match(text) or UP_TO_LAST_LINE_END.match(text)
@@ -66,9 +66,10 @@ def tokenizer_encoder(source: str) -> Encoder:
     path = Path(source) / "tokenizer.json" if Path(source).is_dir() else Path(source)
     is_local = path.exists() or path.suffix == ".json"
     try:
-        tokenizer = (
-            Tokenizer.from_file(str(path)) if is_local else Tokenizer.from_pretrained(source)
-        )
+        if is_local:
+            tokenizer = Tokenizer.from_str(path.read_text(encoding="utf-8-sig"))
+        else:
+            tokenizer = Tokenizer.from_pretrained(source)
     except Exception as error:  # The package raises nothing narrower.
         raise InputError(f"cannot load the tokenizer {source}: {error}") from error
     tokenizer.no_truncation()
@@ -123,7 +124,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--separator", metavar="TOKEN", help="a token to put after each file")
 
     arguments = parser.parse_args()
-    if arguments.output.suffix != ".bin":
+    if arguments.output.suffix.lower() != ".bin":
         parser.error(f"the output {arguments.output} must end in .bin to be read as tokens")
     if arguments.output.resolve() in [text.resolve() for text in arguments.texts]:
         parser.error(f"the output {arguments.output} is also a text to read")

@@ -71,7 +71,8 @@ static tw_status refuse_unknown(const tw_csv_classes *classes, const char *name)
     tw_suggestion suggestion = {.wanted = name};
     for (size_t i = 0; i < classes->names.count; i++)
         tw_suggestion_offer(&suggestion, classes->names.items[i]);
-    bool may_look_alike = has_combining_accent(name) != has_combining_accent(suggestion.nearest);
+    bool may_look_alike = suggestion.nearest &&
+                          has_combining_accent(name) != has_combining_accent(suggestion.nearest);
     return tw_fail(TW_INVALID_DATA,
                    "'%.80s' is none of the %zu classes of the model's training data; the nearest "
                    "is '%s'%s; correct it, or train for other classes with --num-classes",

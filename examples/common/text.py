@@ -40,7 +40,7 @@ def read_lines(files: Iterable[Path]) -> list[str]:
     lines = []
     for file in files:
         try:
-            lines += file.read_text(encoding="utf-8").splitlines()
+            lines += file.read_text(encoding="utf-8-sig").splitlines()
         except (OSError, UnicodeError) as error:
             raise SystemExit(f"error: cannot read {file}: {error}") from None
     # In the default text, a lone % separates the sayings.

@@ -5,6 +5,7 @@ Handles are addresses. A function that returns a Status must have it passed to c
 
 import ctypes
 import os
+import re
 from collections.abc import Callable
 from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
@@ -18,6 +19,7 @@ MAX_RANK = 12
 LOG_WARNING = 1
 OPTION_LIST = 5
 WEIGHTS, FIRST_MOMENTS, SECOND_MOMENTS = 0, 2, 3
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # other than a line feed
 
 
 class OptionInfo(ctypes.Structure):
@@ -183,11 +185,17 @@ def decode(text: bytes) -> str:
     return text.decode(errors="surrogateescape")
 
 
+def decode_message(message: bytes) -> str:
+    """A model's names must not send escape sequences to the terminal that shows a message."""
+    text = message.decode(errors="backslashreplace")
+    return _CONTROL_CHARACTER.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
 def check(status: Status) -> None:
     """Consumes a status, and raises its error."""
     if status:
         error = ERRORS.get(status_code(status), Error)
-        message = status_message(status).decode(errors="replace")
+        message = decode_message(status_message(status))
         status_destroy(status)
         raise error(message)
 

@@ -86,7 +86,7 @@ class Context:
         """Passes on the notices and warnings so far."""
         while self.messages:
             level = next(iter(self.messages))
-            message = self.messages.pop(level).decode(errors="replace")
+            message = _c.decode_message(self.messages.pop(level))
             if level.value == _c.LOG_WARNING:
                 warnings.warn(message, TrainingWarning, stacklevel=_caller_level())
             else:

@@ -12,6 +12,7 @@ from harness import assert_refused, run, run_json
 from onnx.helper import make_node
 from small_models import save_model
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from trainwright import Trainer, UnsupportedError
 
 UTF8_NAMES = [
     b'say "a", b',
@@ -129,6 +130,16 @@ def test_checkpoints_and_saved_files_keep_them(folder):
 def test_a_name_that_safetensors_cannot_hold_is_refused_before_training(folder, option):
     save_chain(NAMES)
     assert not assert_refused([*TRAIN, option], r"é\xff w", "UTF-8").stdout
+
+
+def test_pythons_messages_are_printable(folder):
+    save_chain([b"\x1b[2J\xff"])
+    expected = re.escape(r"'\x1b[2J\xff w'")
+    with (
+        Trainer("model.onnx", loss="mse") as trainer,
+        pytest.raises(UnsupportedError, match=expected),
+    ):
+        trainer.save_checkpoint("checkpoint")
 
 
 def test_a_name_is_not_cut_at_a_nul(folder):

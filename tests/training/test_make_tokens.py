@@ -49,6 +49,13 @@ def test_tokenizer_with_a_separator(tokenizer):
     assert np.fromfile("out.bin", "<u2").tolist() == expected
 
 
+def test_byte_order_marks_are_not_text(tokenizer):
+    for path in Path("a.txt"), Path("tokenizer.json"):
+        path.write_bytes("\ufeff".encode() + path.read_bytes())
+    make_tokens("--tokenizer=tokenizer.json", "a.txt")
+    assert np.fromfile("out.bin", "<u2").tolist() == tokenizer.encode(TEXT).ids
+
+
 def test_pieces_have_the_tokens_of_the_whole_text(tokenizer):
     pieces = list(runpy.run_path(SCRIPT)["read_pieces"](Path("a.txt"), 37))
     assert max(map(len, pieces)) < 2 * 37
