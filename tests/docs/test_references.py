@@ -4,7 +4,7 @@ import functools
 import re
 from urllib.parse import unquote, urlsplit
 
-from harness import ROOT, run
+from harness import ROOT, run, run_json
 from pages import DOCS, EXAMPLES, README, Page, for_each_page
 
 SOURCE_FOLDERS = (
@@ -14,9 +14,12 @@ SOURCE_FOLDERS = (
 PATH = re.compile(rf"(?<![\w./$-])(?:{'|'.join(map(re.escape, SOURCE_FOLDERS))})/[\w./*-]*")
 FLAG = re.compile(r"(?<![\w-])--([a-z][\w-]*)")
 COMMAND = re.compile(r"(?:^|[\s/])trainwright ([a-z][a-z-]+)([^|;&]*)")
-# Those of mpirun, CMake, pip and pkg-config, and one that stands for any.
-OTHER_FLAGS = {"bind-to", "cflags", "component", "config-settings", "install", "libs", "variable"}
-OTHER_FLAGS |= {"flag"}
+OTHER_FLAGS = {
+    *("allow-run-as-root", "bind-to", "oversubscribe"),  # mpirun's
+    *("cflags", "libs", "variable"),  # pkg-config's
+    *("component", "config-settings"),  # CMake's and pip's
+    "flag",  # stands for any
+}
 
 
 @functools.cache
@@ -67,6 +70,13 @@ def test_links_lead_to_files_and_headings(page):
 def test_the_readme_has_every_page_in_a_table():
     listed = {ROOT / urlsplit(link).path for link in README.links_in_tables()}
     assert [str(page) for page in (*DOCS, *EXAMPLES) if page.path not in listed] == []
+
+
+def test_the_readme_counts_the_ops():
+    report = run_json("ops")
+    text = README.path.read_text(encoding="utf-8")
+    assert f"{len(report['supported'])} of ONNX's" in text
+    assert f"opsets {report['oldest_opset']} to {report['newest_opset']}" in text
 
 
 @for_each_page
