@@ -1,10 +1,13 @@
 add_library(tw_fuzz_targets STATIC
     arrays.c
     fuzz.c
+    model/metered_device.c
+    model/options.c
     packing.c
     target_checkpoint.c
     target_csv.c
     target_idx.c
+    target_model.c
     target_npy.c
     target_options.c
     target_records.c
@@ -20,8 +23,14 @@ endif()
 
 if(TW_FUZZ)
     add_executable(fuzzer main.c heap_mappings.c)
-    target_link_libraries(fuzzer PRIVATE tw_fuzz_targets)
-    target_link_options(fuzzer PRIVATE -fsanitize=fuzzer
-        LINKER:--wrap=tw_mapping_open,--wrap=tw_mapping_close,--wrap=tw_mapping_evict)
-    set_target_properties(fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+    # libFuzzer takes a program's own mutator for every target, so the model's has one to itself.
+    add_executable(model_fuzzer main.c heap_mappings.c
+        model/draft.c model/hooks.c model/mutate_nodes.c model/mutate_tensors.c model/mutator.c)
+    foreach(program fuzzer model_fuzzer)
+        target_link_libraries(${program} PRIVATE tw_fuzz_targets)
+        target_link_options(${program} PRIVATE -fsanitize=fuzzer
+            LINKER:--wrap=tw_mapping_open,--wrap=tw_mapping_close,--wrap=tw_mapping_evict)
+        set_target_properties(${program} PROPERTIES
+            RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+    endforeach()
 endif()

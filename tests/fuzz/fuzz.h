@@ -16,7 +16,7 @@ typedef struct tw_fuzz_input {
 typedef tw_status (*tw_fuzz_target)(const tw_fuzz_input *input);
 
 #define TW_FUZZ_TARGETS(X) \
-    X(npy) X(idx) X(safetensors) X(records) X(csv) X(checkpoint) X(sharding) X(options)
+    X(model) X(npy) X(idx) X(safetensors) X(records) X(csv) X(checkpoint) X(sharding) X(options)
 
 #define TW_FUZZ_DECLARE(name) tw_status tw_fuzz_##name(const tw_fuzz_input *input);
 TW_FUZZ_TARGETS(TW_FUZZ_DECLARE)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
+from model_seeds import model_seeds
 
 TESTS = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(TESTS))
@@ -164,6 +165,7 @@ def options_seeds():
 
 
 SEEDS = {
+    "model": model_seeds,
     "npy": npy_seeds,
     "idx": idx_seeds,
     "safetensors": safetensors_seeds,
