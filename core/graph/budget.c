@@ -50,7 +50,7 @@ bool tw_budget_take_operations(tw_graph *graph, double operations, const char *r
         return true;
     tw_budget_exceed(graph,
                      "%s brings the work before the step runs to more than %d operations, which is "
-                     "the limit; store the result in the model as a constant",
+                     "the limit; store the result in the model, as a small constant",
                      role, TW_MOST_RESOLVING_OPERATIONS);
     return false;
 }

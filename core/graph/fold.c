@@ -280,16 +280,31 @@ const tw_value *tw_value_behind_views(const tw_value *value)
     return value->base ? value->base : value;
 }
 
+/* All elements are equal if the array equals itself shifted by one. A large constant may be read by
+ * any number of nodes, so each block of it after the first counts as work. */
+static bool repeats_one_element(const tw_value *constant)
+{
+    const size_t block_bytes = 4096;
+    const double operations_of_a_block = 16;
+    const char *elements = constant->data;
+    size_t size = tw_dtype_size(constant->dtype);
+    size_t end = tw_shape_bytes(constant->shape, constant->dtype) - size;
+    for (size_t start = 0; start < end; start += block_bytes) {
+        size_t bytes = end - start < block_bytes ? end - start : block_bytes;
+        if (start > 0 && !tw_budget_take_operations(constant->graph, operations_of_a_block,
+                                                    "reading a large constant again"))
+            return false;
+        if (memcmp(elements + start, elements + start + size, bytes) != 0)
+            return false;
+    }
+    return true;
+}
+
 bool tw_value_is_uniform(const tw_value *value, tw_scalar *out_element)
 {
     value = tw_value_behind_views(value);
-    if (value->kind != TW_VALUE_CONSTANT || tw_shape_count(value->shape) == 0)
-        return false;
-
-    /* All elements are equal if the array equals itself shifted by one. */
-    size_t size = tw_dtype_size(value->dtype);
-    size_t bytes = tw_shape_bytes(value->shape, value->dtype);
-    if (memcmp(value->data, (const char *)value->data + size, bytes - size) != 0)
+    if (value->kind != TW_VALUE_CONSTANT || tw_shape_count(value->shape) == 0 ||
+        !repeats_one_element(value))
         return false;
     *out_element = tw_scalar_load(value->dtype, value->data, 0);
     return true;

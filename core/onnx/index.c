@@ -32,7 +32,21 @@ static tw_status find_opset(tw_model *model)
     return NULL;
 }
 
-static tw_status check_node(const Onnx__NodeProto *node)
+static tw_status check_attribute_names(const Onnx__NodeProto *node, tw_arena *scratch)
+{
+    tw_map names = {0};
+    for (size_t i = 0; i < node->n_attribute && node->n_attribute > 1; i++) {
+        char *name = node->attribute[i]->name;
+        if (tw_map_find_name(&names, name))
+            return tw_fail(TW_INVALID_MODEL, "%s '%s': its attribute '%s' is given twice",
+                           node->op_type, tw_onnx_node_label(node), name);
+        if (!tw_map_put_name(&names, scratch, name, name))
+            return tw_out_of_memory();
+    }
+    return NULL;
+}
+
+static tw_status check_node(const Onnx__NodeProto *node, tw_arena *scratch)
 {
     if (node->op_type[0] == '\0')
         return tw_fail(TW_INVALID_MODEL, "node '%s' has no op", tw_onnx_node_label(node));
@@ -46,7 +60,7 @@ static tw_status check_node(const Onnx__NodeProto *node)
             return tw_fail(TW_INVALID_MODEL, "%s '%s': its attribute '%s' has no value",
                            node->op_type, tw_onnx_node_label(node), attribute->name);
     }
-    return NULL;
+    return check_attribute_names(node, scratch);
 }
 
 static tw_status refuse_sparse(const Onnx__GraphProto *graph)
@@ -59,7 +73,7 @@ static tw_status refuse_sparse(const Onnx__GraphProto *graph)
                    values ? values->name : "");
 }
 
-static tw_status check_structure(const tw_parts *parts)
+static tw_status check_structure(const tw_parts *parts, tw_arena *scratch)
 {
     for (size_t i = 0; i < parts->count; i++) {
         const Onnx__GraphProto *graph = tw_part_graph(parts->items[i]);
@@ -67,7 +81,7 @@ static tw_status check_structure(const tw_parts *parts)
         if (graph)
             TW_TRY(refuse_sparse(graph));
         if (node)
-            TW_TRY(check_node(node));
+            TW_TRY(check_node(node, scratch));
     }
     return NULL;
 }
@@ -91,7 +105,9 @@ static tw_status check_inner_tensors(tw_model *model, const tw_parts *parts, tw_
 
         tw_tensor tensor;
         tw_status status = load_tensor(model, proto, scratch, &tensor);
-        const Onnx__NodeProto *node = tw_parts_owner(parts, part);
+        tw_part parent = parts->items[part.parent];
+        bool is_in_sparse = parent.message->descriptor == &onnx__sparse_tensor_proto__descriptor;
+        const Onnx__NodeProto *node = tw_parts_owner(parts, is_in_sparse ? parent : part);
         if (node)
             TW_TRY(tw_annotate(status, "the tensor of %s '%s'", node->op_type,
                                tw_onnx_node_label(node)));
@@ -105,7 +121,7 @@ static tw_status check_parts(tw_model *model, tw_arena *scratch)
 {
     tw_parts parts;
     TW_TRY(tw_parts_list(model->proto, scratch, &parts));
-    TW_TRY(check_structure(&parts));
+    TW_TRY(check_structure(&parts, scratch));
     TW_TRY(tw_order_nodes(&parts, scratch));
     return check_inner_tensors(model, &parts, scratch);
 }

@@ -85,7 +85,42 @@ static bool is_repetition(level *message, const ProtobufCFieldDescriptor *declar
 static bool is_name_with_nul(const ProtobufCFieldDescriptor *declared, const record *found)
 {
     return declared->type == PROTOBUF_C_TYPE_STRING && memchr(found->bytes, '\0', found->size) &&
-           strcmp(declared->name, "doc_string") != 0 && strcmp(declared->name, "value") != 0;
+           strcmp(declared->name, "value") != 0;
+}
+
+/* The text of a message's first field of this name, which is empty if there is none. */
+static record find_text(level message, const char *name)
+{
+    uint32_t number = protobuf_c_message_descriptor_get_field_by_name(message.descriptor, name)->id;
+    message.next = message.field.bytes;
+    for (record found; read_record(&message, &found);)
+        if (found.number == number && found.size_varint)
+            return found;
+    return (record){.bytes = message.next};
+}
+
+static int printable_size(record text)
+{
+    const size_t most = 1000;
+    return (int)(text.size < most ? text.size : most);
+}
+
+/* Only subgraphs nest without an end, so one of the levels is a node. Names the outermost. */
+static tw_status refuse_nesting(const level *levels)
+{
+    tw_status status =
+        tw_fail(TW_UNSUPPORTED,
+                "its parts are nested more than %d deep, which is the limit; nest fewer subgraphs",
+                TW_DEEPEST_NESTING);
+    const level *node = levels;
+    while (node->descriptor != &onnx__node_proto__descriptor)
+        node++;
+    record op = find_text(*node, "op_type");
+    record label = find_text(*node, "name");
+    if (label.size == 0)
+        label = find_text(*node, "output");
+    return tw_annotate(status, "%.*s '%.*s'", printable_size(op), (const char *)op.bytes,
+                       printable_size(label), (const char *)label.bytes);
 }
 
 static tw_status scan(tw_wire_field root, const ProtobufCMessageDescriptor *descriptor,
@@ -125,10 +160,7 @@ static tw_status scan(tw_wire_field root, const ProtobufCMessageDescriptor *desc
         if (declared->type != PROTOBUF_C_TYPE_MESSAGE)
             continue;
         if (depth == TW_DEEPEST_NESTING)
-            return tw_fail(TW_INVALID_MODEL,
-                           "its parts are nested more than %d deep at byte %zu, which is the "
-                           "limit; nest fewer subgraphs",
-                           TW_DEEPEST_NESTING, offset);
+            return refuse_nesting(levels);
         levels[depth++] = (level){field, declared->descriptor, found.bytes, 0};
     }
     return NULL;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "core/passes/lower_functions.h"
 #include "ops/onnx/registry.h"
 
 typedef struct scope scope;
@@ -39,16 +40,10 @@ typedef struct place {
     size_t path_bytes; /* of the enclosing nodes' names, which each node's origin repeats */
 } place;
 
-typedef struct function_entry {
-    uint64_t key; /* a hash of the domain, name and overload */
-    const Onnx__FunctionProto *function;
-    const struct function_entry *next; /* with the same key */
-} function_entry;
-
 typedef struct builder {
     tw_outline *outline;
     tw_arena *arena;
-    tw_map functions; /* from a key to its function_entry */
+    tw_functions functions;
     size_t inlined_count, inlined_bytes;
     size_t main_node; /* that is being added */
 } builder;
@@ -58,10 +53,11 @@ static tw_status annotate_with_node(tw_status status, const Onnx__NodeProto *nod
     return tw_annotate(status, "%s '%s'", node->op_type, tw_onnx_node_label(node));
 }
 
-static tw_status check_expansion(const builder *self)
+/* Fails if the outline is past a limit, or will be with this many more nodes. */
+static tw_status check_expansion(const builder *self, double coming_nodes)
 {
     const char *remedy = "export a smaller model, or one whose functions call one another less";
-    if (self->inlined_count > TW_MOST_INLINED_NODES)
+    if ((double)self->inlined_count + coming_nodes > TW_MOST_INLINED_NODES)
         return tw_fail(
             TW_UNSUPPORTED,
             "functions and subgraphs expand to more than %d nodes, which is the limit; %s",
@@ -118,9 +114,9 @@ static tw_status define(builder *self, scope *names, const char *name, tw_symbol
     return give_name(self, names, name, symbol);
 }
 
-static uint64_t combine_with_name(uint64_t hash, const char *name)
+static uint64_t derive_stream(uint64_t stream, const char *name)
 {
-    return tw_hash_combine(hash, tw_hash(name, strlen(name)));
+    return tw_hash_combine(stream, tw_hash(name, strlen(name)));
 }
 
 /* Output names are unique in their scope, unlike node names, and survive edits to other nodes. */
@@ -129,47 +125,10 @@ static uint64_t node_random_stream(const place *here, const Onnx__NodeProto *nod
     const char *name = "";
     for (size_t i = 0; i < node->n_output && name[0] == '\0'; i++)
         name = node->output[i];
-    return combine_with_name(here->random_stream, name);
+    return derive_stream(here->random_stream, name);
 }
 
 /* ---- Functions and their attributes ---- */
-
-static bool is_same_domain(const char *a, const char *b)
-{
-    return tw_onnx_domain_is_default(a) ? tw_onnx_domain_is_default(b) : strcmp(a, b) == 0;
-}
-
-static uint64_t function_key(const char *domain, const char *name, const char *overload)
-{
-    uint64_t key = tw_onnx_domain_is_default(domain) ? 0 : combine_with_name(0, domain);
-    return combine_with_name(combine_with_name(key, name), overload);
-}
-
-static const Onnx__FunctionProto *find_function(const builder *self, const char *domain,
-                                                const char *name, const char *overload)
-{
-    uint64_t key = function_key(domain, name, overload);
-    const function_entry *next = tw_map_find(&self->functions, &key, sizeof key);
-    for (; next; next = next->next)
-        if (is_same_domain(next->function->domain, domain) &&
-            strcmp(next->function->name, name) == 0 &&
-            strcmp(next->function->overload, overload) == 0)
-            return next->function;
-    return NULL;
-}
-
-static tw_status index_function(builder *self, const Onnx__FunctionProto *function)
-{
-    if (find_function(self, function->domain, function->name, function->overload))
-        return tw_fail(TW_INVALID_MODEL, "the function '%s' of the domain '%s' is defined twice",
-                       function->name, function->domain);
-    uint64_t key = function_key(function->domain, function->name, function->overload);
-    function_entry entry = {key, function, tw_map_find(&self->functions, &key, sizeof key)};
-    function_entry *added = tw_arena_copy(self->arena, &entry, sizeof entry);
-    if (!added || !tw_map_put(&self->functions, self->arena, &added->key, sizeof key, added))
-        return tw_out_of_memory();
-    return NULL;
-}
 
 static const scope *home_of(const bound_node *bound, size_t attribute)
 {
@@ -209,7 +168,7 @@ static tw_status bind_attributes(builder *self, const Onnx__NodeProto *node, Onn
         Onnx__AttributeProto *attribute = node->attribute[i];
         const scope *home = bound->site;
         if (attribute->ref_attr_name[0] != '\0') {
-            TW_TRY(check_expansion(self));
+            TW_TRY(check_expansion(self, 0));
             const Onnx__AttributeProto *argument =
                 find_argument(self, bound->site->call, attribute->ref_attr_name, &home);
             if (!argument)
@@ -367,7 +326,7 @@ static tw_status add_subgraph(builder *self, const place *here, tw_statement *ow
                               const Onnx__AttributeProto *attribute, const scope *home)
 {
     self->inlined_bytes += sizeof(tw_outline_block) + description_bytes(owner->node);
-    TW_TRY(check_expansion(self));
+    TW_TRY(check_expansion(self, 0));
     tw_outline_block *block = tw_arena_allocate(self->arena, 1, sizeof *block);
     if (!block || !TW_APPEND(self->arena, &owner->subgraphs, block))
         return tw_out_of_memory();
@@ -379,7 +338,7 @@ static tw_status add_subgraph(builder *self, const place *here, tw_statement *ow
     TW_TRY(enter(self, here, owner->node, &inner));
     inner.names = &names;
     inner.block = block;
-    inner.random_stream = combine_with_name(inner.random_stream, attribute->name);
+    inner.random_stream = derive_stream(inner.random_stream, attribute->name);
     return add_block(self, &inner);
 }
 
@@ -423,17 +382,21 @@ static tw_status add_node(builder *self, const place *here, const Onnx__NodeProt
     self->inlined_bytes += here->path_bytes + description_bytes(node);
     for (size_t i = 0; i < node->n_attribute; i++)
         count_name(self, node->attribute[i]->name);
-    TW_TRY(check_expansion(self));
+    TW_TRY(check_expansion(self, 0));
 
     bound_node bound;
     TW_TRY(bind_node(self, here->names, node, &bound));
 
     const tw_onnx_op *op = tw_onnx_op_find(node);
-    const Onnx__FunctionProto *function = NULL;
+    tw_function *function = NULL;
     if (!op || op->first_opset > opset_of(self, here->names))
-        function = find_function(self, node->domain, node->op_type, node->overload);
-    return function ? add_call(self, here, function, &bound)
-                    : add_statement(self, here, &bound, op);
+        function = tw_functions_find(&self->functions, node);
+    if (!function)
+        return add_statement(self, here, &bound, op);
+
+    int levels = TW_DEEPEST_SCOPE - here->depth;
+    TW_TRY(check_expansion(self, tw_function_least_nodes(&self->functions, function, levels)));
+    return add_call(self, here, function->proto, &bound);
 }
 
 /* A limit is the whole model's fault, so its error names only the outermost node. */
@@ -456,9 +419,7 @@ static tw_status add_nodes(builder *self, const place *here, Onnx__NodeProto *co
 
 static tw_status add_model(builder *self)
 {
-    const Onnx__ModelProto *proto = self->outline->model->proto;
-    for (size_t i = 0; i < proto->n_functions; i++)
-        TW_TRY(index_function(self, proto->functions[i]));
+    TW_TRY(tw_functions_index(self->outline->model, self->arena, &self->functions));
     scope names = {0};
     TW_TRY(add_block(self, &(place){.names = &names, .block = &self->outline->main}));
     self->outline->main_symbols = names.symbols;

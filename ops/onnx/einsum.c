@@ -2,6 +2,9 @@
 #include "ops/onnx/einsum_equation.h"
 #include "ops/onnx/registry.h"
 
+/* Choosing the order takes a time that is cubic in their number. */
+#define MOST_FACTORS 64
+
 /* Bit i stands for label i. */
 typedef uint64_t label_set;
 _Static_assert(TW_EINSUM_LABEL_COUNT <= 64, "a label_set has a bit for each label");
@@ -177,14 +180,22 @@ static factor contract(const product *all, const factor *a, const factor *b, lab
 
 /* ---- All factors ---- */
 
-/* The labels that the output or a factor other than these has. */
-static label_set labels_beyond(const product *all, size_t first, size_t second)
+/* The labels that occur at least twice, and at least three times, in the factors and the output. */
+typedef struct repeats {
+    label_set twice, thrice;
+} repeats;
+
+static repeats find_repeats(const product *all)
 {
-    label_set labels = labels_of(&all->equation->output);
-    for (size_t i = 0; i < all->count; i++)
-        if (i != first && i != second)
-            labels |= labels_of(&all->factors[i].term);
-    return labels;
+    label_set once = labels_of(&all->equation->output);
+    repeats found = {0};
+    for (size_t i = 0; i < all->count; i++) {
+        label_set labels = labels_of(&all->factors[i].term);
+        found.thrice |= found.twice & labels;
+        found.twice |= once & labels;
+        once |= labels;
+    }
+    return found;
 }
 
 static double element_count(const product *all, label_set labels)
@@ -201,11 +212,11 @@ typedef struct pairing {
     double growth; /* the result's elements, less the two factors' */
 } pairing;
 
-static pairing pair_up(const product *all, size_t first, size_t second)
+static pairing pair_up(const product *all, repeats repeated, size_t first, size_t second)
 {
     label_set a = labels_of(&all->factors[first].term);
     label_set b = labels_of(&all->factors[second].term);
-    label_set kept = (a | b) & labels_beyond(all, first, second);
+    label_set kept = ((a ^ b) & repeated.twice) | (a & b & repeated.thrice);
     double growth = element_count(all, kept) - element_count(all, a) - element_count(all, b);
     return (pairing){first, second, kept, growth};
 }
@@ -213,10 +224,11 @@ static pairing pair_up(const product *all, size_t first, size_t second)
 /* Greedy, since the written order may make a product far larger than any input or the output. */
 static void contract_best_pair(product *all)
 {
-    pairing best = pair_up(all, 0, 1);
+    repeats repeated = find_repeats(all);
+    pairing best = pair_up(all, repeated, 0, 1);
     for (size_t second = 2; second < all->count; second++)
         for (size_t first = 0; first < second; first++) {
-            pairing candidate = pair_up(all, first, second);
+            pairing candidate = pair_up(all, repeated, first, second);
             if (candidate.growth < best.growth)
                 best = candidate;
         }
@@ -249,8 +261,9 @@ static tw_value *lower_einsum(tw_lowering *lowering)
     product all = {lowering, &equation, factors, count};
     for (size_t i = 0; i < count; i++)
         factors[i] = make_factor(lowering->inputs[i], &equation.inputs[i]);
+    label_set needed_elsewhere = find_repeats(&all).twice;
     for (size_t i = 0; i < count; i++)
-        factors[i] = sum_all_but(factors[i], labels_beyond(&all, i, i));
+        factors[i] = sum_all_but(factors[i], needed_elsewhere);
     while (all.count > 1 && !tw_lowering_failed(lowering))
         contract_best_pair(&all);
     if (tw_lowering_failed(lowering))
@@ -259,7 +272,15 @@ static tw_value *lower_einsum(tw_lowering *lowering)
                       shape_of(&equation, &equation.output));
 }
 
+static tw_status check_factor_count(const Onnx__NodeProto *node)
+{
+    if (node->n_input <= MOST_FACTORS)
+        return NULL;
+    return tw_fail(TW_UNSUPPORTED, "it has %zu inputs, and the limit is %d; use several nodes",
+                   node->n_input, MOST_FACTORS);
+}
+
 const tw_onnx_op tw_onnx_einsum_ops[] = {
-    {"Einsum", 12, {1, TW_VARIADIC}, .lower = lower_einsum},
+    {"Einsum", 12, {1, TW_VARIADIC}, .lower = lower_einsum, .check = check_factor_count},
     {0},
 };

@@ -9,6 +9,8 @@
 
 /* ---- Shape rules ---- */
 
+#define MOST_DOUBTFUL_WINDOWS 256
+
 /* Whether the window at this position along an axis has a tap inside the input. */
 static bool window_touches_input(const tw_pool_attributes *attributes, int axis, int64_t position)
 {
@@ -20,16 +22,32 @@ static bool window_touches_input(const tw_pool_attributes *attributes, int axis,
            start + taps_before * dilation < attributes->input_sizes[axis];
 }
 
-/* Of the windows that start after the leading pad, only the last can miss the input. */
-static bool every_window_touches_input(const tw_pool_attributes *attributes, int axis)
+/* The first and the last window are the likeliest to miss the input. Others can only if they start
+ * in the leading pad, with taps so far apart that the input fits between two. */
+static bool expect_maxima(const tw_node *node, int axis)
 {
+    const tw_pool_attributes *attributes = node->attributes;
     const tw_window *window = &attributes->window;
-    int64_t last = tw_window_positions(window, axis, attributes->input_sizes[axis]) - 1;
+    int64_t input_size = attributes->input_sizes[axis];
+    int64_t last = tw_window_positions(window, axis, input_size) - 1;
     int64_t last_in_pad = window->pads_begin[axis] / window->strides[axis];
-    for (int64_t position = 0; position < last && position <= last_in_pad; position++)
-        if (!window_touches_input(attributes, axis, position))
-            return false;
-    return window_touches_input(attributes, axis, last);
+    int64_t last_doubtful = last < last_in_pad ? last : last_in_pad;
+    if (window->dilations[axis] <= input_size)
+        last_doubtful = 0;
+    if (last_doubtful > MOST_DOUBTFUL_WINDOWS)
+        return tw_reject(node,
+                         "the dilation on spatial axis %d is larger than the input, and more than "
+                         "%d windows start in its padding; use smaller pads",
+                         axis, MOST_DOUBTFUL_WINDOWS);
+
+    bool all_touch = window_touches_input(attributes, axis, last);
+    for (int64_t position = 0; position <= last_doubtful; position++)
+        all_touch = all_touch && window_touches_input(attributes, axis, position);
+    return all_touch ||
+           tw_reject(node,
+                     "a window on spatial axis %d holds nothing but padding, so it has "
+                     "no maximum; use smaller pads",
+                     axis);
 }
 
 static bool expect_pooling(const tw_node *node, size_t input_count)
@@ -43,11 +61,8 @@ static bool expect_pooling(const tw_node *node, size_t input_count)
     if (attributes->pooling != TW_POOL_MAX || node->op == &tw_op_mean_pool_gradient)
         return tw_reject(node, "pooling %" PRId64 " is not one of this op's", attributes->pooling);
     for (int axis = 0; axis < attributes->window.rank; axis++)
-        if (!every_window_touches_input(attributes, axis))
-            return tw_reject(node,
-                             "a window on spatial axis %d holds nothing but padding, so it has no "
-                             "maximum; use smaller pads",
-                             axis);
+        if (!expect_maxima(node, axis))
+            return false;
     return true;
 }
 

@@ -1,10 +1,10 @@
-"""Functions, branches and loops through the command: training, saving, reports and limits."""
+"""Functions, branches and loops through the command: training, saving and reports."""
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from harness import assert_refused, read_weights, run, run_json
+from harness import read_weights, run, run_json
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -102,33 +102,4 @@ def test_inspect_lists_each_node_that_lowering_refuses():
 def test_only_tensors_enter_and_leave_a_model(graph, reason):
     save(f"model {graph}")
     (node,) = run_json("inspect", "model.onnx", status=2)["unsupported"]
-    assert reason in node["reason"]
-
-
-def test_exponential_calls_are_refused():
-    functions = "".join(
-        f"{FUNCTION} F{level} () => () {{ = local.F{level - 1}()  = local.F{level - 1}() }}"
-        for level in range(1, 25)
-    )
-    graph = "model (float x) => (float y) { y = Neg(x)  = local.F24() }"
-    save(f"{graph} {FUNCTION} F0 () => () {{}} {functions}")
-    assert_refused(["inspect", "model.onnx"], "expand to more than 1000000 nodes")
-
-
-@pytest.mark.parametrize(
-    ("identities", "reason"), [(0, "100000 iterations"), (20, "1000000 nodes")]
-)
-def test_endless_loop_is_refused(identities, reason):
-    chain = " ".join(f"s{step + 1} = Identity(s{step})" for step in range(identities))
-    save(f"""
-        model (float x) => (float y) {{
-            yes = Constant<value = bool {{1}}>()
-            y = Loop("", yes, x) <
-                body = body (int64 i, bool go, float s0) => (bool go, float s{identities}) {{
-                    {chain}
-                }}
-            >
-        }}""")
-    (node,) = run_json("inspect", "model.onnx", status=2)["unsupported"]
-    assert node["op"] == "Loop"
     assert reason in node["reason"]

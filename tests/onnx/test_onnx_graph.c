@@ -1,4 +1,6 @@
 /* The names that connect a model's nodes, and the nodes' order. */
+#include <string.h>
+
 #include "tests/onnx/samples.h"
 
 static void assert_order(const Onnx__GraphProto *graph, const char *expected)
@@ -68,7 +70,7 @@ static const struct {
     {{{"x", "a"}, {"b", "y"}}, "Second 'y': nothing defines the input 'b'"},
     {{{"x", "a"}, {"a", "b"}}, "nothing defines the output 'y'"},
     {{{"x", "y"}, {"x", "a y"}}, "Second 'a': 'y' is defined twice"},
-    {{{"x", "y"}, {"y", "x"}}, "'x' is defined twice"},
+    {{{"x", "y"}, {"y", "x"}}, "Second 'x': 'x' is defined twice"},
     {{{"y", "a"}, {"a", "y"}}, "Second 'y': its input 'a' lies on a cycle"},
     {{{"x", "y"}, {"a", "a"}}, "Second 'a': its input 'a' lies on a cycle"},
 };
@@ -111,6 +113,40 @@ START_TEST(subgraphs_and_functions_are_checked)
 }
 END_TEST
 
+START_TEST(subgraphs_and_functions_have_the_same_rules)
+{
+    Onnx__GraphProto body = ONNX__GRAPH_PROTO__INIT;
+    for (size_t i = 0; i < 2; i++)
+        tw_test_node(&body, i == 0 ? "First" : "Second", broken_graphs[_i].operands[i][0],
+                     broken_graphs[_i].operands[i][1]);
+    Onnx__ModelProto *proto = tw_sample_affine();
+    tw_test_function(proto, "F", "x", "y", &body);
+    const char *message = broken_graphs[_i].message;
+    tw_sample_assert_refused(proto, TW_INVALID_MODEL,
+                             tw_arena_format(tw_test_arena(), "function 'F': %s", message));
+
+    proto = tw_test_model(17);
+    tw_test_model_output(proto->graph, "z", TW_F32, TW_TEST_ANY_SHAPE);
+    tw_test_model_input(&body, "x", TW_F32, TW_TEST_ANY_SHAPE);
+    tw_test_model_output(&body, "y", TW_F32, TW_TEST_ANY_SHAPE);
+    *tw_test_set_graph(tw_test_node(proto->graph, "Loop", "", "z"), "body") = body;
+    tw_sample_assert_refused(proto, TW_INVALID_MODEL, "Loop 'z': ");
+    bool is_dangling = strstr(message, "nothing defines");
+    tw_sample_assert_refused(proto, TW_INVALID_MODEL, is_dangling ? "nothing defines" : message);
+}
+END_TEST
+
+START_TEST(an_attribute_is_given_once)
+{
+    Onnx__ModelProto *proto = tw_sample_frame(17);
+    Onnx__NodeProto *node = tw_test_node(proto->graph, "Softmax", "x", "y");
+    tw_test_set_int(node, "axis", 0);
+    tw_test_set_int(node, "axis", 1);
+    tw_sample_assert_refused(proto, TW_INVALID_MODEL,
+                             "Softmax 'y': its attribute 'axis' is given twice");
+}
+END_TEST
+
 START_TEST(missing_pieces_are_named)
 {
     Onnx__ModelProto *proto = tw_sample_varied();
@@ -145,6 +181,9 @@ Suite *tw_test_suite(void)
     tcase_add_loop_test(tests, broken_connections_are_named, 0, TW_COUNT_OF(broken_graphs));
     tcase_add_test(tests, inputs_and_initializers_need_names_of_their_own);
     tcase_add_test(tests, subgraphs_and_functions_are_checked);
+    tcase_add_loop_test(tests, subgraphs_and_functions_have_the_same_rules, 0,
+                        TW_COUNT_OF(broken_graphs));
+    tcase_add_test(tests, an_attribute_is_given_once);
     tcase_add_test(tests, missing_pieces_are_named);
     tcase_add_test(tests, sparse_initializers_are_refused_by_name);
     return suite;

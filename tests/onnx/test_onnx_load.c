@@ -165,6 +165,7 @@ static const struct {
     {"hi", "it is text"}, /* which happens to parse */
     {"\x08\x01", "it has no graph"},
     {"\x38\x01", "it is damaged"}, /* a number where the graph belongs */
+    {"\x0b\x0b\x0c\x0c", "the field at byte 0 of 4 is cut off or damaged"}, /* groups */
     {"\x3a\x02\x18\x01\x3a\x02\x18\x01", "it has a second 'graph'"},
     {"\x3a\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01", "the field at byte 0 of 11 is cut off"},
 };
@@ -203,8 +204,8 @@ static Onnx__ModelProto *nest_subgraphs(int levels)
 START_TEST(nesting_is_bounded)
 {
     tw_model_destroy(tw_test_model_load(nest_subgraphs(TW_DEEPEST_NESTING / 3)));
-    tw_sample_assert_refused(nest_subgraphs(TW_DEEPEST_NESTING / 3 + 1), TW_INVALID_MODEL,
-                             "nested more than 200 deep");
+    tw_sample_assert_refused(nest_subgraphs(TW_DEEPEST_NESTING / 3 + 1), TW_UNSUPPORTED,
+                             "If 'y': its parts are nested more than 200 deep");
 }
 END_TEST
 

@@ -1,4 +1,5 @@
 /* A model's tensors: as bytes, as lists of numbers, and in other files. */
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -98,6 +99,41 @@ START_TEST(data_must_fit_the_shape)
     proto->graph->node[0]->attribute[0]->t->data_type = TW_I64;
     tw_sample_assert_refused(proto, TW_INVALID_MODEL,
                              "the tensor of Constant 'on': it has 1 bytes");
+}
+END_TEST
+
+START_TEST(short_lists_of_every_type_are_refused)
+{
+    Onnx__ModelProto *proto = tw_sample_affine();
+    Onnx__TensorProto *pair = add_pair(proto, lists[_i].dtype);
+    pair->dims[0] = 3;
+    tw_sample_assert_refused(proto, TW_INVALID_MODEL, "bytes of data, expected");
+    list_pair(pair, lists[_i].listed);
+    tw_sample_assert_refused(proto, TW_INVALID_MODEL, "initializer 't': it has 2 elements in");
+}
+END_TEST
+
+START_TEST(short_data_is_found_wherever_it_lies)
+{
+    Onnx__ModelProto *proto = tw_sample_affine();
+    Onnx__NodeProto *node = tw_test_node(proto->graph, "Holder", "", "c");
+    Onnx__TensorProto *inner =
+        tw_test_initializer(tw_test_set_graph(node, "g"), "inner", TW_U8, TW_SHAPE(2), NULL);
+    inner->dims[0] = 3;
+    tw_sample_assert_refused(proto, TW_INVALID_MODEL, "tensor 'inner': it has 2 bytes of data");
+
+    Onnx__SparseTensorProto sparse = ONNX__SPARSE_TENSOR_PROTO__INIT;
+    sparse.values = inner;
+    node->attribute[0]->g->n_initializer = 0;
+    node->attribute[0]->sparse_tensor = &sparse;
+    tw_sample_assert_refused(proto, TW_INVALID_MODEL, "the tensor of Holder 'c': it has 2 bytes");
+
+    /* This one is large enough to be left in the file while that is parsed. */
+    proto = tw_sample_affine();
+    proto->graph->initializer[0]->dims[0]++;
+    tw_model *model;
+    TW_ASSERT_FAILS(tw_model_load(tw_test_context(), tw_test_model_file(proto, "m.onnx"), &model),
+                    TW_INVALID_MODEL, "initializer 'w': it has 6000 bytes of data, expected 6004");
 }
 END_TEST
 
@@ -209,9 +245,10 @@ START_TEST(bad_external_references_are_refused)
     tw_sample_refer(add_pair(proto, TW_U8), bad_references[_i].location, bad_references[_i].offset,
                     bad_references[_i].length);
     tw_model *model;
-    TW_ASSERT_FAILS(
-        tw_model_load(tw_test_context(), tw_test_model_file(proto, "model/m.onnx"), &model),
-        bad_references[_i].code, bad_references[_i].message);
+    tw_status status =
+        tw_model_load(tw_test_context(), tw_test_model_file(proto, "model/m.onnx"), &model);
+    ck_assert_ptr_nonnull(strstr(tw_status_message(status), "initializer 't': "));
+    TW_ASSERT_FAILS(status, bad_references[_i].code, bad_references[_i].message);
 }
 END_TEST
 
@@ -246,6 +283,8 @@ Suite *tw_test_suite(void)
     tcase_add_loop_test(tests, lists_of_every_type_are_read, 0, TW_COUNT_OF(lists));
     tcase_add_test(tests, elements_must_fit_their_type);
     tcase_add_test(tests, data_must_fit_the_shape);
+    tcase_add_loop_test(tests, short_lists_of_every_type_are_refused, 0, TW_COUNT_OF(lists));
+    tcase_add_test(tests, short_data_is_found_wherever_it_lies);
     tcase_add_test(tests, impossible_shapes_are_refused);
     tcase_add_test(tests, an_empty_tensor_has_an_address);
     tcase_add_test(tests, unsupported_types_load_but_cannot_be_read);
