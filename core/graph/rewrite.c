@@ -2,6 +2,14 @@
 
 #include "core/graph/verify.h"
 
+bool tw_graph_has_op(const tw_graph *graph, const tw_op *op)
+{
+    for (size_t id = 0; id < graph->nodes.count; id++)
+        if (graph->nodes.items[id]->op == op)
+            return true;
+    return false;
+}
+
 tw_status tw_rewriter_start(tw_rewriter *rewriter, const tw_graph *source)
 {
     *rewriter = (tw_rewriter){.source = source, .arena.context = source->arena.context};

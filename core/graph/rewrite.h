@@ -14,6 +14,9 @@ typedef struct tw_rewriter {
     tw_value **images; /* by the ids of the source's values */
 } tw_rewriter;
 
+/* For a pass that need not copy a graph which lacks its op. */
+bool tw_graph_has_op(const tw_graph *graph, const tw_op *op);
+
 /* After success, the caller must call tw_rewriter_finish. */
 TW_MUST_USE tw_status tw_rewriter_start(tw_rewriter *rewriter, const tw_graph *source);
 /* Carries over the results, assignments, checks and kept values. In debug builds, verifies the new

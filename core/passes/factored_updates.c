@@ -123,6 +123,9 @@ static void rebuild_update(factorer *state, const tw_node *node)
 
 tw_status tw_factor_updates(const tw_graph *graph, tw_graph **out_graph)
 {
+    *out_graph = NULL;
+    if (!tw_graph_has_op(graph, &tw_op_sgd))
+        return NULL;
     factorer state = {0};
     TW_TRY(tw_rewriter_start(&state.rewriter, graph));
     state.readers = tw_find_readers(&state.rewriter);

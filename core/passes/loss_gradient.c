@@ -152,18 +152,10 @@ static void build_turn(joiner *state, const tw_node *turn)
     }
 }
 
-static bool has_gradient_of_head(const tw_graph *graph)
-{
-    for (size_t id = 0; id < graph->nodes.count; id++)
-        if (is_gradient(graph->nodes.items[id]))
-            return true;
-    return false;
-}
-
 tw_status tw_join_loss_and_gradient(const tw_graph *graph, tw_graph **out_graph)
 {
     *out_graph = NULL;
-    if (!has_gradient_of_head(graph))
+    if (!tw_graph_has_op(graph, &tw_op_linear_cross_entropy_gradient))
         return NULL;
 
     joiner state = {0};

@@ -13,7 +13,7 @@ TW_MUST_USE tw_status tw_drop_dead_code(const tw_graph *graph, tw_graph **out_gr
 TW_MUST_USE tw_status tw_join_loss_and_gradient(const tw_graph *graph, tw_graph **out_graph);
 
 /* Updates a weight under plain SGD from the two factors of its gradient, where those are thin, so
- * that the gradient is never stored. */
+ * that the gradient is never stored. Leaves *out_graph NULL without SGD. */
 TW_MUST_USE tw_status tw_factor_updates(const tw_graph *graph, tw_graph **out_graph);
 
 /* Moves the forward and backward segments' f32 work into low_type, f16 or bf16, as far as each op's
@@ -25,7 +25,8 @@ TW_MUST_USE tw_status tw_mix_precision(const tw_graph *graph, tw_dtype low_type,
  * different devices' nodes, nor different ONNX nodes' random nodes, whose streams differ. */
 TW_MUST_USE tw_status tw_merge_duplicates(const tw_graph *graph, tw_graph **out_graph);
 
-/* Turns a sum with a scatter into zeros into one scatter. It leaves dead code behind. */
+/* Turns a sum with a scatter into zeros into one scatter. It leaves dead code behind, and
+ * *out_graph NULL if there is no scatter. */
 TW_MUST_USE tw_status tw_fuse_scatter_sums(const tw_graph *graph, tw_graph **out_graph);
 
 /* Joins a matmul with the sum, ReLU and casts after it, as far as its device takes them. Needs a
@@ -52,7 +53,8 @@ TW_MUST_USE tw_status tw_join_updates(const tw_graph *graph, const tw_devices *d
  * one. It repeats nodes as they are, so no result changes by a bit as long as no later pass
  * merges or fuses. */
 TW_MUST_USE tw_status tw_recompute_activations(const tw_graph *graph, tw_graph **out_graph);
-/* The same for the outputs of GELUs alone, except on devices whose launches are costly. */
+/* The same for the outputs of GELUs alone, except on devices whose launches are costly. Leaves
+ * *out_graph NULL if there is no GELU. */
 TW_MUST_USE tw_status tw_recompute_gelus(const tw_graph *graph, const tw_devices *devices,
                                          tw_graph **out_graph);
 

@@ -299,5 +299,8 @@ tw_status tw_recompute_activations(const tw_graph *graph, tw_graph **out_graph)
 
 tw_status tw_recompute_gelus(const tw_graph *graph, const tw_devices *devices, tw_graph **out_graph)
 {
+    *out_graph = NULL;
+    if (!tw_graph_has_op(graph, &tw_op_gelu))
+        return NULL;
     return recompute(graph, (recomputer){.drops_only_gelus = true, .devices = devices}, out_graph);
 }

@@ -49,6 +49,9 @@ static bool fuse_term(tw_rewriter *rewriter, const tw_readers *readers, const tw
 
 tw_status tw_fuse_scatter_sums(const tw_graph *graph, tw_graph **out_graph)
 {
+    *out_graph = NULL;
+    if (!tw_graph_has_op(graph, &tw_op_scatter))
+        return NULL;
     tw_rewriter rewriter;
     TW_TRY(tw_rewriter_start(&rewriter, graph));
     const tw_readers *readers = tw_find_readers(&rewriter);

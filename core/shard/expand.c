@@ -3,14 +3,6 @@
 #include "core/graph/rewrite.h"
 #include "ops/collectives/reshard.h"
 
-static bool has_reshard(const tw_graph *graph)
-{
-    for (size_t id = 0; id < graph->nodes.count; id++)
-        if (graph->nodes.items[id]->op == &tw_op_reshard)
-            return true;
-    return false;
-}
-
 static void expand(tw_rewriter *rewriter, const tw_node *node)
 {
     rewriter->target->site = node->site;
@@ -21,7 +13,7 @@ static void expand(tw_rewriter *rewriter, const tw_node *node)
 tw_status tw_expand_reshards(const tw_graph *graph, tw_graph **out_graph)
 {
     *out_graph = NULL;
-    if (!has_reshard(graph))
+    if (!tw_graph_has_op(graph, &tw_op_reshard))
         return NULL;
 
     tw_rewriter rewriter;
