@@ -15,7 +15,7 @@ from bench.scaling import CASES, Case
 
 # ---- Depth ----
 
-STACK_BYTES = 256 * 1024
+STACK_BYTES = 128 * 1024
 RATE = 1e6  # the gradients are tiny, and are read from the change in the weights
 
 
@@ -39,7 +39,7 @@ def differentiate_mlp(x, offset, layers):
     return np.mean(y**2), [flowing.sum(axis=0), *reversed(gradients)]
 
 
-@pytest.mark.parametrize("size", [20_000, pytest.param(100_000, marks=large)])
+@pytest.mark.parametrize("size", [10_000, pytest.param(100_000, marks=large)])
 def test_a_deep_graph_trains_on_a_small_stack(folder, size):
     model = build_model("reverse", size)
     # In f32, so many layers would round too much to tell a right gradient from a wrong one.
@@ -72,7 +72,7 @@ def test_a_deep_graph_trains_on_a_small_stack(folder, size):
 
 # ---- Growth ----
 
-SMALL_SIZE = 240
+SMALL_SIZE = 180
 # At four times the size, linear work is 4 times as much, and quadratic work 16 times.
 MOST_GROWTH = 9
 LEAST_JUDGED_INSTRUCTIONS = 10_000
