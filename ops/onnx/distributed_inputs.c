@@ -1,7 +1,9 @@
 #include "ops/onnx/distributed_inputs.h"
 
+#include <inttypes.h>
 #include <string.h>
 
+#include "core/graph/budget.h"
 #include "ops/onnx/distributed_nodes.h"
 
 /* ---- What the ranks tell each other ---- */
@@ -121,6 +123,34 @@ static bool check_operand(tw_lowering *lowering, const char *kind, const char *n
     return !tw_lowering_failed(lowering);
 }
 
+/* Each iteration of a loop parses a node's specs and meshes again. False on failure. */
+static bool count_attributes(tw_lowering *lowering)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < lowering->node->n_attribute; i++) {
+        const Onnx__AttributeProto *list = lowering->node->attribute[i];
+        bytes += list->n_ints * sizeof *list->ints;
+        for (size_t j = 0; j < list->n_strings; j++)
+            bytes += sizeof *list->strings + list->strings[j].len;
+    }
+    return tw_budget_take_bytes(lowering->graph, bytes, 1);
+}
+
+/* A mesh may name a rank many times, and the work on it is quadratic in its size. */
+static tw_status check_mesh(const tw_lowering *lowering, tw_mesh mesh)
+{
+    const int most_places_of_a_rank = 64;
+    int32_t rank_count = lowering->peers->everyone.size;
+    TW_TRY(tw_mesh_require_everyone(mesh, rank_count));
+    int64_t places = tw_shape_count(mesh.shape);
+    if (places > (int64_t)most_places_of_a_rank * rank_count)
+        return tw_fail(TW_UNSUPPORTED,
+                       "the mesh has %" PRId64 " places, and the limit is %d for each rank; use a "
+                       "smaller mesh",
+                       places, most_places_of_a_rank);
+    return NULL;
+}
+
 /* The ranks' shards must fit together, and agree where they overlap. */
 static tw_status join_list(tw_lowering *lowering, const report *reports, size_t input,
                            const tw_sharding *sharding, tw_shape whole, tw_integers *out_list)
@@ -152,7 +182,7 @@ static tw_status read_input(tw_lowering *lowering, const report *reports, size_t
                             tw_sharding sharding, tw_distributed_inputs *out_inputs)
 {
     const tw_peers *peers = lowering->peers;
-    TW_TRY(tw_mesh_require_everyone(sharding.mesh, peers->everyone.size));
+    TW_TRY(check_mesh(lowering, sharding.mesh));
     /* A list of one may be written as a scalar. */
     if (is_list(lowering, input) && sharding.axis_count == 0)
         sharding.mesh_axes[sharding.axis_count++] = TW_UNCUT;
@@ -173,7 +203,7 @@ bool tw_read_distributed_inputs(tw_lowering *lowering, tw_distributed_inputs *ou
 {
     *out_inputs = (tw_distributed_inputs){0};
     const report *reports = exchange_reports(lowering);
-    if (!reports)
+    if (!reports || !count_attributes(lowering))
         return false;
 
     tw_graph *graph = lowering->graph;
@@ -200,7 +230,7 @@ bool tw_read_distributed_output(tw_lowering *lowering, tw_shape whole,
     if (tw_graph_failed(graph))
         return false;
 
-    tw_status status = tw_mesh_require_everyone(sharding.mesh, lowering->peers->everyone.size);
+    tw_status status = check_mesh(lowering, sharding.mesh);
     if (!status)
         status = tw_sharding_require_fit(&sharding, whole);
     if (!check_operand(lowering, "output", lowering->node->output[0], status))

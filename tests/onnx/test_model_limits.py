@@ -477,3 +477,24 @@ def test_the_windows_of_a_pool_are_not_walked():
     pool = f"t = MaxPool<kernel_shape = [{most}], pads = [{most - 1}, {most - 1}]>(a)"
     nodes = ones("a", 1, 1, 1) + loop(1000, pool, name="cut", result="t")
     assert_gives(counting(nodes), np.float32(most))
+
+
+def on_a_mesh(places):
+    model = parse(f"{sizes('shape', 1)}  y = com.microsoft.DistributedReshape(x, shape)")
+    lists = {
+        "shard_specs": "S[0]",
+        "device_mesh_shapes": f"[{places}]",
+        "device_mesh_elements": str([0] * places),
+    }
+    model.graph.node[1].attribute.extend(
+        helper.make_attribute(f"{side}_{name}", [text] * count)
+        for side, count in (("input", 2), ("output", 1))
+        for name, text in lists.items()
+    )
+    return model
+
+
+def test_places_of_a_mesh():
+    assert_gives(on_a_mesh(64), 3)
+    for places in (65, 100000):
+        assert_past_limit(on_a_mesh(places), "DistributedReshape 'y'", "64 for", "smaller mesh")
