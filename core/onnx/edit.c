@@ -286,21 +286,40 @@ void tw_edit_set_input(tw_edit *edit, tw_use use, const char *name)
     set_input(edit, edit->graph->node[use.node_index], use.input, name);
 }
 
-/* A function has names of its own. */
-static bool lies_in_function(const tw_parts *parts, size_t index)
+static bool defines(const Onnx__GraphProto *graph, const char *name)
 {
-    for (; index != 0; index = parts->items[index].parent)
-        if (tw_part_function(parts->items[index]))
-            return true;
-    return false;
+    bool found = false;
+    for (size_t i = 0; i < graph->n_input; i++)
+        found |= strcmp(graph->input[i]->name, name) == 0;
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        found |= strcmp(graph->initializer[i]->name, name) == 0;
+    for (size_t i = 0; i < graph->n_node; i++)
+        for (size_t j = 0; j < graph->node[i]->n_output; j++)
+            found |= strcmp(graph->node[i]->output[j], name) == 0;
+    return found;
+}
+
+/* For each part, whether name means something else there than in the main graph: a function has
+ * names of its own, and a subgraph may hide one. NULL if the edit has failed. */
+static const bool *find_other_meanings(tw_edit *edit, const char *name)
+{
+    bool *differs = allocate(edit, edit->parts.count, sizeof *differs);
+    for (size_t i = 1; differs && i < edit->parts.count; i++) {
+        tw_part part = edit->parts.items[i];
+        const Onnx__GraphProto *graph = tw_part_graph(part);
+        differs[i] = differs[part.parent] || tw_part_function(part) ||
+                     (graph && graph != edit->graph && defines(graph, name));
+    }
+    return differs;
 }
 
 void tw_edit_redirect(tw_edit *edit, const char *name, const char *new_name)
 {
-    for (size_t i = 0; i < edit->parts.count; i++) {
+    const bool *differs = find_other_meanings(edit, name);
+    for (size_t i = 0; differs && i < edit->parts.count; i++) {
         Onnx__NodeProto *node = tw_part_node(edit->parts.items[i]);
-        for (size_t j = 0; node && j < node->n_input; j++)
-            if (strcmp(node->input[j], name) == 0 && !lies_in_function(&edit->parts, i))
+        for (size_t j = 0; node && !differs[i] && j < node->n_input; j++)
+            if (strcmp(node->input[j], name) == 0)
                 set_input(edit, node, j, new_name);
     }
 }

@@ -14,7 +14,7 @@ enum {
 /* Rewrites one graph or function body. The maps are sets of names. */
 typedef struct rewriter {
     tw_arena *arena;
-    const tw_map *needed; /* anywhere in the model, apart from the main graph's outputs */
+    const tw_map *needed; /* anywhere in the model, apart from the main graph's later outputs */
     tw_map statistics;
     TW_VECTOR(Onnx__NodeProto *) nodes;
 } rewriter;
@@ -28,6 +28,13 @@ static bool add_names(tw_map *set, tw_arena *arena, char **names, size_t count)
     return true;
 }
 
+/* How many of a graph's outputs stay even if they are statistics. A model needs at least one. */
+static size_t kept_output_count(const tw_parts *parts, tw_part graph)
+{
+    size_t count = tw_part_graph(graph)->n_output;
+    return tw_parts_owner(parts, graph) || count == 0 ? count : 1;
+}
+
 static bool add_needed_names(tw_map *set, tw_arena *arena, const tw_parts *parts, tw_part part)
 {
     const Onnx__NodeProto *node = tw_part_node(part);
@@ -37,10 +44,9 @@ static bool add_needed_names(tw_map *set, tw_arena *arena, const tw_parts *parts
         return add_names(set, arena, node->input, node->n_input);
     if (function)
         return add_names(set, arena, function->output, function->n_output);
-    if (graph && tw_parts_owner(parts, part))
-        for (size_t i = 0; i < graph->n_output; i++)
-            if (!add_names(set, arena, &graph->output[i]->name, 1))
-                return false;
+    for (size_t i = 0; graph && i < kept_output_count(parts, part); i++)
+        if (!add_names(set, arena, &graph->output[i]->name, 1))
+            return false;
     return true;
 }
 
@@ -108,10 +114,11 @@ static bool rewrite_nodes(rewriter *body, Onnx__NodeProto ***nodes, size_t *coun
     return true;
 }
 
-static void drop_statistics(const rewriter *body, Onnx__ValueInfoProto **values, size_t *count)
+static void drop_statistics(const rewriter *body, Onnx__ValueInfoProto **values, size_t first,
+                            size_t *count)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < *count; i++)
+    size_t kept = first;
+    for (size_t i = first; i < *count; i++)
         if (!tw_map_find_name(&body->statistics, values[i]->name))
             values[kept++] = values[i];
     *count = kept;
@@ -124,13 +131,12 @@ static bool rewrite_part(rewriter *body, const tw_parts *parts, tw_part part)
     if (function) {
         if (!rewrite_nodes(body, &function->node, &function->n_node))
             return false;
-        drop_statistics(body, function->value_info, &function->n_value_info);
+        drop_statistics(body, function->value_info, 0, &function->n_value_info);
     } else if (graph) {
         if (!rewrite_nodes(body, &graph->node, &graph->n_node))
             return false;
-        drop_statistics(body, graph->value_info, &graph->n_value_info);
-        if (!tw_parts_owner(parts, part))
-            drop_statistics(body, graph->output, &graph->n_output);
+        drop_statistics(body, graph->value_info, 0, &graph->n_value_info);
+        drop_statistics(body, graph->output, kept_output_count(parts, part), &graph->n_output);
     }
     return true;
 }

@@ -1,6 +1,7 @@
 /* The names that connect a model's nodes, and the nodes' order. */
 #include <string.h>
 
+#include "core/onnx/edit.h"
 #include "tests/onnx/samples.h"
 
 static void assert_order(const Onnx__GraphProto *graph, const char *expected)
@@ -136,6 +137,29 @@ START_TEST(subgraphs_and_functions_have_the_same_rules)
 }
 END_TEST
 
+START_TEST(redirecting_passes_over_a_hidden_name)
+{
+    Onnx__ModelProto *proto = tw_sample_frame(17);
+    tw_test_initializer(proto->graph, "other", TW_F32, TW_SHAPE(1), NULL);
+    Onnx__NodeProto *owner = tw_test_node(proto->graph, "Owner", "x", "y");
+    tw_test_node(tw_test_set_graph(owner, "sees"), "Neg", "x", "a");
+    Onnx__GraphProto *hides = tw_test_set_graph(owner, "hides");
+    tw_test_model_input(hides, "x", TW_F32, TW_TEST_ANY_SHAPE);
+    tw_test_node(hides, "Neg", "x", "a");
+
+    tw_model *model = tw_test_model_load(proto);
+    tw_edit edit;
+    TW_ASSERT_OK(tw_edit_begin(model, &edit));
+    tw_edit_redirect(&edit, "x", "other");
+    TW_ASSERT_OK(tw_edit_finish(&edit, NULL, &model));
+    const Onnx__GraphProto *graph = model->proto->graph;
+    assert_order(graph, "Owner(other)->y");
+    assert_order(graph->node[0]->attribute[0]->g, "Neg(other)->a");
+    assert_order(graph->node[0]->attribute[1]->g, "Neg(x)->a");
+    tw_model_destroy(model);
+}
+END_TEST
+
 START_TEST(an_attribute_is_given_once)
 {
     Onnx__ModelProto *proto = tw_sample_frame(17);
@@ -183,6 +207,7 @@ Suite *tw_test_suite(void)
     tcase_add_test(tests, subgraphs_and_functions_are_checked);
     tcase_add_loop_test(tests, subgraphs_and_functions_have_the_same_rules, 0,
                         TW_COUNT_OF(broken_graphs));
+    tcase_add_test(tests, redirecting_passes_over_a_hidden_name);
     tcase_add_test(tests, an_attribute_is_given_once);
     tcase_add_test(tests, missing_pieces_are_named);
     tcase_add_test(tests, sparse_initializers_are_refused_by_name);
