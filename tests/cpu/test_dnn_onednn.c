@@ -6,6 +6,12 @@
 
 #include "tests/cpu/windows.h"
 
+#ifdef __x86_64__
+static const bool is_x86 = true;
+#else
+static const bool is_x86 = false;
+#endif
+
 /* How many executions in one launch had this text in their line. */
 static int count_executions(const tw_direct_case *test, const char *text)
 {
@@ -97,14 +103,29 @@ START_TEST(leaves_wide_3x3_windows_to_winograds_method)
 }
 END_TEST
 
+START_TEST(leaves_matmuls_to_openblas_rather_than_run_its_reference_gemm)
+{
+    tw_graph *graph = tw_test_graph();
+    tw_value *a = tw_direct_input(graph, TW_F32, TW_SHAPE(40, 40));
+    tw_direct_case test = tw_direct_case_of(tw_matmul(a, a), 40);
+    ck_assert_int_eq(count_executions(&test, ",gemm:jit,"), 0);
+    tw_graph_destroy(graph);
+}
+END_TEST
+
 Suite *tw_test_suite(void)
 {
     Suite *suite = suite_create("dnn_onednn");
     TCase *tests = tw_test_case(suite, "onednn");
-    tcase_add_test(tests, multiplies_views_where_they_lie);
-    tcase_add_loop_test(tests, runs_windows_of_every_type_but_f64, 0, TW_WINDOWED_OP_COUNT);
     tcase_add_loop_test(tests, leaves_wide_3x3_windows_to_winograds_method, 0,
                         TW_WINDOWED_MAX_POOL);
+    /* Elsewhere, what oneDNN has fast code for depends on the processor and on its build. */
+    if (!is_x86) {
+        tcase_add_test(tests, leaves_matmuls_to_openblas_rather_than_run_its_reference_gemm);
+        return suite;
+    }
+    tcase_add_test(tests, multiplies_views_where_they_lie);
+    tcase_add_loop_test(tests, runs_windows_of_every_type_but_f64, 0, TW_WINDOWED_OP_COUNT);
     /* With SSE alone, the mean of a channels-last image is kept from oneDNN. */
     if (dnnl_get_effective_cpu_isa() != dnnl_cpu_isa_sse41)
         tcase_add_loop_test(tests, reorders_no_channels_last_image, 0, TW_WINDOWED_OP_COUNT);

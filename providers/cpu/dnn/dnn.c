@@ -36,8 +36,8 @@ void tw_dnn_describe(tw_message *out_libraries)
 
 bool tw_dnn_has_fast_bf16(void)
 {
-#if TW_HAS_ONEDNN
-    /* Each of oneDNN's instruction sets has the bits of those that it extends. */
+#if TW_HAS_ONEDNN && defined(__x86_64__)
+    /* Each of oneDNN's x86 instruction sets has the bits of those that it extends. */
     unsigned needed = dnnl_cpu_isa_avx512_core_bf16;
     return ((unsigned)dnnl_get_effective_cpu_isa() & needed) == needed;
 #else

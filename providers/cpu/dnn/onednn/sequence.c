@@ -140,6 +140,11 @@ static bool is_slow(const_dnnl_primitive_desc_t descriptor)
 {
     const char *name = "";
     dnnl_primitive_desc_query(descriptor, dnnl_query_impl_info_str, 0, (void *)&name);
+#ifndef __x86_64__
+    /* Whatever the name says, only x86 has generated code for this GEMM. */
+    if (strcmp(name, "gemm:jit") == 0)
+        return true;
+#endif
     return strstr(name, "ref") || strstr(name, "simple");
 }
 
