@@ -19,12 +19,12 @@ typedef struct buffer {
     char *data;
 } buffer;
 
-typedef struct session {
+typedef struct opened_kernel {
     const tw_provider *provider;
     tw_device *device;
     const tw_kernel_def *definition;
     tw_node_view view;
-} session;
+} opened_kernel;
 
 tw_value *tw_direct_input(tw_graph *graph, tw_dtype dtype, tw_shape shape)
 {
@@ -43,7 +43,7 @@ tw_direct_case tw_direct_case_of(const tw_value *value, int64_t terms)
     return test;
 }
 
-static session session_open(const tw_direct_case *test)
+static opened_kernel open_kernel(const tw_direct_case *test)
 {
     void *plugin = dlopen(TW_TEST_PLUGIN_FOLDER "/libtrainwright-provider-cpu.so", RTLD_NOW);
     ck_assert_msg(plugin, "%s", dlerror());
@@ -51,7 +51,7 @@ static session session_open(const tw_direct_case *test)
     *(void **)&entry = dlsym(plugin, "tw_provider_entry");
 
     const tw_node *node = test->node;
-    session opened = {
+    opened_kernel opened = {
         .provider = entry(TW_PROVIDER_ABI_MAJOR),
         .view = {sizeof(tw_node_view), node->op->name, node->attributes, node->attributes_size,
                  test->layouts, node->input_count, &test->layouts[node->input_count], 1, NULL},
@@ -69,7 +69,7 @@ static session session_open(const tw_direct_case *test)
 
 bool tw_direct_supports(const tw_direct_case *test)
 {
-    session cpu = session_open(test);
+    opened_kernel cpu = open_kernel(test);
     tw_message reason = {""};
     bool supported = cpu.definition->supports(cpu.device, &cpu.view, &reason);
     ck_assert(supported || reason.text[0] != '\0');
@@ -135,7 +135,7 @@ static void fill(const tw_layout *layout, void *data, bool has_ties, tw_test_ran
 }
 
 /* Launches twice, over different garbage. */
-static void launch(const session *cpu, void *const *operands, buffer output)
+static void launch(const opened_kernel *cpu, void *const *operands, buffer output)
 {
     tw_kernel *kernel = NULL;
     size_t scratch_bytes = 0;
@@ -192,7 +192,8 @@ static void evaluate(const tw_op *op, const tw_node_view *view, void *const *ope
     free(scratch.memory);
 }
 
-static void assert_launch(const session *cpu, const tw_direct_case *test, tw_test_random *random)
+static void assert_launch(const opened_kernel *cpu, const tw_direct_case *test,
+                          tw_test_random *random)
 {
     size_t output = cpu->view.input_count;
     buffer buffers[TW_DIRECT_MAX_OPERANDS];
@@ -220,7 +221,7 @@ static void assert_launch(const session *cpu, const tw_direct_case *test, tw_tes
 
 void tw_direct_assert(const tw_direct_case *test, tw_test_random *random)
 {
-    session cpu = session_open(test);
+    opened_kernel cpu = open_kernel(test);
     tw_message reason = {""};
     ck_assert_msg(cpu.definition->supports(cpu.device, &cpu.view, &reason), "%s: %s",
                   describe(&cpu.view).text, reason.text);

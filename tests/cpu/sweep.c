@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "core/autodiff/autodiff.h"
+#include "tests/cpu/isa_caps.h"
 
 enum {
     FEW_THREADS = 3,
@@ -79,13 +80,12 @@ static bool may_use_threads(const tw_graph *graph)
 
 static void sweep(tw_graph *graph, const char *op, double tolerance, bool allows_nans)
 {
-    static const char *const caps[] = {"baseline", "avx2", "avx512"};
     const tw_tensor *reference = tw_test_run(graph, "reference");
     const tw_tensor *results = NULL;
     bool has_elements = false;
 
-    for (size_t cap = 0; cap < TW_COUNT_OF(caps); cap++) {
-        setenv("TRAINWRIGHT_CPU_ISA", caps[cap], 1);
+    for (size_t cap = 0; cap < TW_COUNT_OF(tw_isa_caps); cap++) {
+        setenv("TRAINWRIGHT_CPU_ISA", tw_isa_caps[cap], 1);
         results = run_on_threads(graph, FEW_THREADS);
         for (size_t i = 0; i < graph->results.count; i++) {
             tw_tensor actual = results[i], expected = reference[i];

@@ -4,13 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tests/cpu/isa_caps.h"
 #include "tests/cpu/sweep.h"
 
 enum {
     SAMPLES = 30011
 };
-
-static const char *const caps[] = {"baseline", "avx2", "avx512"};
 
 /* Even samples are evenly spaced from low to high. Odd ones are too, in the logarithm of their
  * size, down to the subnormals. */
@@ -35,14 +34,14 @@ static void assert_within_units(tw_value *x, tw_value *y, double function(double
 {
     tw_graph_add_result(x);
     tw_graph_add_result(y);
-    for (size_t cap = 0; cap < TW_COUNT_OF(caps); cap++) {
-        setenv("TRAINWRIGHT_CPU_ISA", caps[cap], 1);
+    for (size_t cap = 0; cap < TW_COUNT_OF(tw_isa_caps); cap++) {
+        setenv("TRAINWRIGHT_CPU_ISA", tw_isa_caps[cap], 1);
         const tw_tensor *results = tw_test_run(x->graph, "cpu");
         const float *arguments = results[0].data, *found = results[1].data;
         for (int i = 0; i < SAMPLES; i++) {
             double expected = function(arguments[i]);
             if (!(fabs(found[i] - expected) <= units * last_place(expected)))
-                ck_abort_msg("%s gives %.9g at %.9g, expected %.9g", caps[cap], found[i],
+                ck_abort_msg("%s gives %.9g at %.9g, expected %.9g", tw_isa_caps[cap], found[i],
                              arguments[i], expected);
         }
     }

@@ -136,17 +136,21 @@ START_TEST(takes_a_window_with_more_taps_than_a_tile_has_rows)
 }
 END_TEST
 
+static void assert_channels_last_if_supported(const tw_direct_case *test, tw_test_random *random)
+{
+    tw_direct_case channels_last = *test;
+    tw_make_channels_last(&channels_last.layouts[0]);
+    tw_make_channels_last(&channels_last.layouts[1]);
+    tw_direct_assert(tw_direct_supports(&channels_last) ? &channels_last : test, random);
+}
+
 /* oneDNN's own code for this overruns its scratchpad. */
 START_TEST(takes_a_strided_pointwise_gradient_of_few_channels)
 {
     tw_graph *graph = tw_test_graph();
     tw_windowed sizes = tw_windowed_square(_i, 14, 1, 2, 0);
     tw_direct_case test = tw_windowed_case(graph, TW_WINDOWED_CONV_WEIGHT_GRADIENT, TW_F32, &sizes);
-    tw_direct_case channels_last = test;
-    tw_make_channels_last(&channels_last.layouts[0]);
-    tw_make_channels_last(&channels_last.layouts[1]);
-    tw_direct_assert(tw_direct_supports(&channels_last) ? &channels_last : &test,
-                     &(tw_test_random){_i});
+    assert_channels_last_if_supported(&test, &(tw_test_random){_i});
     tw_graph_destroy(graph);
 }
 END_TEST
@@ -168,11 +172,7 @@ START_TEST(takes_a_strided_bf16_gradient_of_a_short_axis_or_a_volume)
     }
     tw_direct_case test =
         tw_windowed_case(graph, TW_WINDOWED_CONV_WEIGHT_GRADIENT, TW_BF16, &sizes);
-    tw_direct_case channels_last = test;
-    tw_make_channels_last(&channels_last.layouts[0]);
-    tw_make_channels_last(&channels_last.layouts[1]);
-    tw_direct_assert(tw_direct_supports(&channels_last) ? &channels_last : &test,
-                     &(tw_test_random){_i});
+    assert_channels_last_if_supported(&test, &(tw_test_random){_i});
     tw_graph_destroy(graph);
 }
 END_TEST

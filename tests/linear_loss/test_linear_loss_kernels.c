@@ -4,6 +4,7 @@
 #include <omp.h>
 #include <stdlib.h>
 
+#include "tests/cpu/isa_caps.h"
 #include "tests/linear_loss/heads.h"
 
 static const tw_dtype TYPES[] = {TW_F32, TW_BF16, TW_F16};
@@ -60,10 +61,9 @@ static void add_all_gradients(const tw_test_head *head)
 /* Joined and apart, on each instruction set. */
 static void assert_conforms(size_t head_count, double tolerance)
 {
-    static const char *const caps[] = {"baseline", "avx2", "avx512"};
     const tw_tensor *expected = tw_test_run(graph, "reference");
-    for (size_t cap = 0; cap < TW_COUNT_OF(caps); cap++) {
-        setenv("TRAINWRIGHT_CPU_ISA", caps[cap], 1);
+    for (size_t cap = 0; cap < TW_COUNT_OF(tw_isa_caps); cap++) {
+        setenv("TRAINWRIGHT_CPU_ISA", tw_isa_caps[cap], 1);
         tw_test_outcome joined = tw_test_run_heads(graph, (tw_compile_options){0});
         ck_assert_uint_eq(joined.joined_launches, head_count);
         tw_test_assert_results(graph, joined.results, expected, tolerance);

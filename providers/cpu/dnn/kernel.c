@@ -32,7 +32,7 @@ static bool supports(tw_device *device, const tw_node_view *node, tw_message *ou
 
     for (int i = 0; i <= problem.output; i++) {
         const tw_layout *layout = &problem.operands[i];
-        if (tw_count_from(layout, 0) == 0 || i == problem.addend)
+        if (tw_cpu_count(layout) == 0 || i == problem.addend)
             continue;
         if (problem.op == TW_DNN_MATMUL ? !supports_matmul_operand(layout, out_reason)
                                         : !tw_window_operand_is_supported(layout, out_reason))

@@ -108,9 +108,9 @@ tw_problem tw_problem_of(const tw_device *device, const tw_node_view *node)
     problem.operands[problem.output] = node->outputs[0];
 
     double work = read_op(&problem, node->attributes);
-    work *= (double)tw_count_from(&problem.operands[problem.y], 0);
+    work *= (double)tw_cpu_count(&problem.operands[problem.y]);
     for (int i = 0; i <= problem.output; i++)
-        work += ELEMENT_WORK * (double)tw_count_from(&problem.operands[i], 0);
+        work += ELEMENT_WORK * (double)tw_cpu_count(&problem.operands[i]);
     /* Never a number in between: GNU OpenMP ends the threads that a smaller team leaves out. */
     problem.threads = work < THREADED_WORK ? 1 : available_threads(device);
     return problem;
@@ -119,7 +119,7 @@ tw_problem tw_problem_of(const tw_device *device, const tw_node_view *node)
 bool tw_problem_is_empty(const tw_problem *problem)
 {
     for (int i = 0; i <= problem->output; i++)
-        if (tw_count_from(&problem->operands[i], 0) == 0)
+        if (tw_cpu_count(&problem->operands[i]) == 0)
             return true;
     return false;
 }

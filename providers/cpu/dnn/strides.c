@@ -10,7 +10,7 @@ int64_t tw_count_from(const tw_layout *layout, int first_axis)
 
 int64_t tw_span(const tw_layout *layout)
 {
-    if (tw_count_from(layout, 0) == 0)
+    if (tw_cpu_count(layout) == 0)
         return 0;
     int64_t span = 1;
     for (int axis = 0; axis < layout->rank; axis++)
@@ -20,7 +20,7 @@ int64_t tw_span(const tw_layout *layout)
 
 bool tw_same_strides(const tw_layout *a, const tw_layout *b)
 {
-    if (tw_count_from(a, 0) == 0)
+    if (tw_cpu_count(a) == 0)
         return true;
     for (int axis = 0; axis < a->rank; axis++)
         if (a->dims[axis] > 1 && a->strides[axis] != b->strides[axis])
@@ -64,12 +64,6 @@ tw_layout tw_as_packed(const tw_layout *layout)
         stride *= layout->dims[order.axes[i]];
     }
     return packed;
-}
-
-bool tw_is_dense(const tw_layout *layout)
-{
-    tw_layout dense = tw_as_dense(layout);
-    return tw_same_strides(layout, &dense);
 }
 
 bool tw_is_channels_last(const tw_layout *layout)

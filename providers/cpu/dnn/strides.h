@@ -19,7 +19,6 @@ tw_layout tw_as_channels_last(const tw_layout *layout);
 /* Without gaps, but with the axes in the same order in memory, and broadcast ones still so. */
 tw_layout tw_as_packed(const tw_layout *layout);
 
-bool tw_is_dense(const tw_layout *layout);
 bool tw_is_channels_last(const tw_layout *layout);
 
 typedef struct tw_matrix {

@@ -38,7 +38,7 @@ bool tw_matmul_is_thin(const tw_problem *problem)
     if (x->dtype != TW_F32 || x->rank != 2)
         return false;
     for (int i = 0; i <= problem->output; i++)
-        if (tw_count_from(&problem->operands[i], 0) > MOST_ELEMENTS)
+        if (tw_cpu_count(&problem->operands[i]) > MOST_ELEMENTS)
             return false;
     return tw_cpu_min(tw_cpu_min(y->dims[0], y->dims[1]), x->dims[1]) <= LONGEST_SHORT_SIDE;
 }

@@ -27,7 +27,7 @@ const tw_method *const tw_pool_methods[] = {
 /* Only oneDNN works on channels-last data where it lies. */
 bool tw_window_operand_is_supported(const tw_layout *layout, tw_message *out_reason)
 {
-    if (tw_is_dense(layout))
+    if (tw_cpu_is_dense(layout))
         return true;
     if (!TW_HAS_ONEDNN || layout->dtype == TW_F64)
         return tw_cpu_decline(out_reason, "an operand is not dense");

@@ -48,7 +48,7 @@ static tw_code run(const tw_problem *problem, void *state, void *const *operands
 {
     (void)state, (void)scratch, (void)out_error;
     const tw_layout *y = &problem->operands[problem->y];
-    int64_t matrices = tw_count_from(y, 0) / tw_count_from(y, y->rank - 2);
+    int64_t matrices = tw_cpu_count(y) / tw_count_from(y, y->rank - 2);
     int64_t bands = tw_cpu_pieces(problem->threads, matrices);
 
     tw_gemm_begin();

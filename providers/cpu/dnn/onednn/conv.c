@@ -12,7 +12,7 @@ typedef struct formats {
 static tw_layout grouped_weights(const tw_problem *problem)
 {
     const tw_layout *given = &problem->operands[problem->w];
-    tw_layout w = tw_is_dense(given) ? tw_as_dense(given) : tw_as_channels_last(given);
+    tw_layout w = tw_cpu_is_dense(given) ? tw_as_dense(given) : tw_as_channels_last(given);
     if (problem->groups == 1)
         return w;
 
@@ -98,8 +98,8 @@ static bool is_worth_reordering(const tw_problem *problem)
     if (problem->op != TW_DNN_CONV_WEIGHT_GRADIENT ||
         ((unsigned)dnnl_get_effective_cpu_isa() & avx512) == avx512)
         return false;
-    double x = (double)tw_count_from(&problem->operands[problem->x], 0);
-    double y = (double)tw_count_from(&problem->operands[problem->y], 0);
+    double x = (double)tw_cpu_count(&problem->operands[problem->x]);
+    double y = (double)tw_cpu_count(&problem->operands[problem->y]);
     double products = y * (double)tw_count_from(&problem->operands[problem->w], 1);
     return products >= least_products_per_element * (x + y);
 }
@@ -122,7 +122,7 @@ static dnnl_status_t build_channels_last(tw_sequence *sequence, const tw_dnn *dn
                                          const tw_problem *problem)
 {
     const tw_layout *x = &problem->operands[problem->x], *y = &problem->operands[problem->y];
-    if ((tw_is_dense(x) && tw_is_dense(y)) || is_worth_reordering(problem) ||
+    if ((tw_cpu_is_dense(x) && tw_cpu_is_dense(y)) || is_worth_reordering(problem) ||
         fails_channels_last(problem))
         return dnnl_unimplemented;
     return build(sequence, dnn, problem, true);

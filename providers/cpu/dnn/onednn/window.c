@@ -28,7 +28,7 @@ tw_format tw_onednn_image_format(tw_sequence *sequence, const tw_layout *layout,
                                  bool prefers_channels_last)
 {
     bool channels_last =
-        tw_is_channels_last(layout) && (prefers_channels_last || !tw_is_dense(layout));
+        tw_is_channels_last(layout) && (prefers_channels_last || !tw_cpu_is_dense(layout));
     tw_layout described = channels_last ? tw_as_channels_last(layout) : tw_as_dense(layout);
     return tw_sequence_format(sequence, &described);
 }
