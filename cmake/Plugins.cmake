@@ -28,14 +28,15 @@ function(tw_note_plugin name outcome)
     set_property(GLOBAL APPEND_STRING PROPERTY TW_PLUGIN_SUMMARY "\n  ${name}: ${outcome}")
 endfunction()
 
-# tw_add_plugin(KIND NAME NEEDS DEPENDENCY PACKAGE... [PREFERS DEPENDENCY PACKAGE...])
+# tw_add_plugin(KIND NAME NEEDS DEPENDENCY PACKAGE... [PREFERS DEPENDENCY PACKAGE...]
+#               [FROM REPOSITORY])
 #
 # Defines the target tw_KIND_NAME, without sources, unless the switch is off or something that it
 # needs is missing. Its file, libtrainwright-KIND-NAME.so, exports tw_KIND_entry alone and is
 # installed beside the library. Look for each dependency first, without REQUIRED; PACKAGE is the
-# Debian package that provides it.
+# Debian package that provides it. FROM says where the needed ones are, if not in Debian itself.
 function(tw_add_plugin kind name)
-    cmake_parse_arguments(PARSE_ARGV 2 plugin "" "" "NEEDS;PREFERS")
+    cmake_parse_arguments(PARSE_ARGV 2 plugin "" FROM "NEEDS;PREFERS")
     string(TOUPPER TW_PLUGIN_${name} switch)
     set(${switch} AUTO CACHE STRING "Build the ${name} plugin: ON, OFF, or AUTO if it can be built")
     set_property(CACHE ${switch} PROPERTY STRINGS AUTO ON OFF)
@@ -48,6 +49,9 @@ function(tw_add_plugin kind name)
     endif()
 
     tw_sort_dependencies(${plugin_NEEDS})
+    if(plugin_FROM)
+        string(APPEND remedy " from ${plugin_FROM}")
+    endif()
     if(missing AND choice STREQUAL AUTO)
         tw_note_plugin(${name} "not built, because it needs ${missing} (${remedy})")
         return()

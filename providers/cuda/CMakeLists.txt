@@ -1,6 +1,7 @@
 # NVIDIA's libraries are loaded at run time, so the build needs their headers alone.
 include(${PROJECT_SOURCE_DIR}/cmake/CudaHeaders.cmake)
-tw_add_plugin(provider cuda NEEDS CUDA cuda-toolkit cuDNN libcudnn9-dev-cuda-13)
+tw_add_plugin(provider cuda NEEDS CUDA cuda-toolkit cuDNN libcudnn9-dev-cuda-13
+    FROM "NVIDIA's repository, or see docs/cuda.md")
 if(NOT TARGET tw_provider_cuda)
     return()
 endif()
