@@ -146,8 +146,8 @@ install_packages() {
 
 # ---- CMake ----
 
-# build_project FOLDER BUILD_TYPE [CMAKE_OPTION...]. A configured folder keeps its generator.
-build_project() {
+# configure_project FOLDER BUILD_TYPE [CMAKE_OPTION...]. A configured folder keeps its generator.
+configure_project() {
     local folder=$root/$1 type=$2
     shift 2
     local options=("-DCMAKE_BUILD_TYPE=$type" -DTW_PLUGIN_CPU=ON)
@@ -167,7 +167,12 @@ build_project() {
             "-DCMAKE_LIBRARY_OUTPUT_DIRECTORY_${type^^}=$folder/lib")
     fi
     cmake -S "$root" -B "$folder" --log-level=NOTICE "${options[@]}"
-    cmake --build "$folder" --config "$type" --parallel "$jobs"
+}
+
+# The same, and builds everything.
+build_project() {
+    configure_project "$@"
+    cmake --build "$root/$1" --config "$2" --parallel "$jobs"
 }
 
 # run_suites FOLDER BUILD_TYPE. Suites run side by side, so idle OpenMP threads must not spin.

@@ -24,7 +24,7 @@ function(tw_add_suite name)
 endfunction()
 
 foreach(area base compiler ops lowering onnx cpu data options parameters checkpoint train programs
-             patterns linear_loss plugins ranks shard)
+             patterns linear_loss plugins ranks shard endurance)
     add_subdirectory(${area})
 endforeach()
 if(TARGET tw_provider_cuda)

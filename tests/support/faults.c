@@ -50,13 +50,18 @@ static tw_status run(faults *state, tw_test_job job, void *user_data)
     return status;
 }
 
+bool tw_test_is_large(void)
+{
+    const char *large = getenv("TRAINWRIGHT_TEST_LARGE");
+    return large && strcmp(large, "1") == 0;
+}
+
 static size_t stride_after(tw_test_sweep sweep, size_t fail_at)
 {
     if (!sweep.sampled && !sweep.sparse)
         return 1;
     size_t interval = sweep.sparse ? SPARSE_INTERVAL : SAMPLED_INTERVAL;
-    const char *large = getenv("TRAINWRIGHT_TEST_LARGE");
-    if (large && strcmp(large, "1") == 0)
+    if (tw_test_is_large())
         interval *= LARGE_RUN_FACTOR;
     return 1 + fail_at / interval;
 }

@@ -4,6 +4,9 @@
 
 #include "tests/support/suite.h"
 
+/* Whether the long forms of the tests are asked for, as by scripts/test --large. */
+bool tw_test_is_large(void);
+
 /* Does some work with the context, and gives back all that it took. */
 typedef tw_status (*tw_test_job)(tw_context *context, void *user_data);
 
