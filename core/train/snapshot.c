@@ -1,4 +1,7 @@
 /* Saving all of a trainer's state as one checkpoint, and loading it. */
+#include <string.h>
+
+#include "core/base/utf8.h"
 #include "core/checkpoint/checkpoint.h"
 #include "core/train/csv_data.h"
 #include "core/train/spread.h"
@@ -44,14 +47,14 @@ static tw_status add_weight(const tw_trainer *trainer, const tw_weight *weight, 
     bool is_omitted = false;
     if (tw_weight_is_frozen(weight) && !weight->sharding && !tw_is_dealt_out(trainer, weight))
         TW_TRY(tw_variable_is_initial(&weight->variable, arena->context, &is_omitted));
-    if (is_omitted) {
+    /* A name that JSON cannot hold goes on to be refused as a tensor's. */
+    const char *name = name_of(weight);
+    if (is_omitted && tw_utf8_is_valid(name, strlen(name))) {
         json_t *checksum = json_integer(original_checksum(state->weights.model, weight));
-        /* A name that JSON cannot hold goes on to be refused as a tensor's. */
-        if (json_object_set_new(omitted, name_of(weight), checksum) == 0)
-            return NULL;
+        return json_object_set_new(omitted, name, checksum) == 0 ? NULL : tw_out_of_memory();
     }
 
-    TW_TRY(tw_list_for_file(trainer, weight, &weight->variable, name_of(weight), arena,
+    TW_TRY(tw_list_for_file(trainer, weight, &weight->variable, name, arena,
                             &parts[TW_CHECKPOINT_WEIGHTS]));
     for (size_t i = 0; i < moment_count(state, weight); i++)
         TW_TRY(tw_list_for_file(trainer, weight, &weight->states[i], moment_name(weight, i, arena),
