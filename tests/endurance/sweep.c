@@ -115,6 +115,23 @@ static void require_whole_files(void)
     }
 }
 
+static void require_refusals(void)
+{
+    static const tw_call uses[] = {
+        {tw_job_step, "4", "a step"},
+        {tw_job_evaluate_batch, "4", "an evaluation"},
+        {tw_job_save_checkpoint, "out/refused", "a checkpoint"},
+        {tw_job_save_weights, "out/refused", "saving the weights"},
+        {tw_job_save_model, "out/refused", "an export"},
+    };
+    for (size_t i = 0; i < TW_COUNT_OF(uses); i++) {
+        tw_status status = uses[i].action(&sweep.job, uses[i].argument);
+        require(strstr(tw_status_message(status), "part of what it was loading"),
+                "%s is not refused after a partial load", uses[i].name);
+        tw_status_destroy(status);
+    }
+}
+
 static void check_failure(const tw_call *call, tw_status status)
 {
     require(tw_status_code(status) == sweep.kind.code, "the code is %d: %s",
@@ -126,10 +143,12 @@ static void check_failure(const tw_call *call, tw_status status)
         return;
     }
     require_same(&sweep.before, "has changed");
-    bool may_refuse = call->action == tw_job_load_checkpoint ||
-                      call->action == tw_job_load_weights || call->action == tw_job_create_trainer;
-    require(sweep.now.state == sweep.before.state || (may_refuse && sweep.now.state == 0),
-            "the trainer has changed: %s", tw_status_message(status));
+    bool loads = call->action == tw_job_load_checkpoint || call->action == tw_job_load_weights;
+    if (loads && sweep.now.state == 0)
+        require_refusals();
+    else
+        require(sweep.now.state == sweep.before.state, "the trainer has changed: %s",
+                tw_status_message(status));
 }
 
 /* Unless is_exact, logs may be incomplete and files that are due for removal may remain. */

@@ -23,7 +23,8 @@ typedef struct tw_fault_kind {
  * each time in a process of its own. Asserts that
  *
  *   - the call gives the kind's code, or succeeds without a warning;
- *   - a failure leaves the trainer and the folder out/ as they were, or for tw_job_fit whole;
+ *   - a failure leaves the trainer and the folder out/ as they were, except that a partly
+ *     loaded trainer refuses all use, and that tw_job_fit leaves each file old or new;
  *   - after repeating a call that failed, the job ends with the bits of an undisturbed one;
  *   - it then holds no memory, descriptor, mapping or thread. */
 void tw_sweep(const char *device, const tw_call *calls, tw_fault_kind kind);
