@@ -1,7 +1,6 @@
 """Nothing that is loaded into an application can end its process or print."""
 
 import pytest
-
 from harness import BUILD
 from outside import run_tool
 
