@@ -129,6 +129,8 @@ tw_status tw_checkpoint_open_manifest(const char *path, tw_arena *arena,
 
     json_int_t version =
         json_integer_value(json_object_get(out_checkpoint->manifest, "format_version"));
+    if (version < 1)
+        return tw_fail(TW_INVALID_DATA, "%s has no valid format_version", MANIFEST_NAME);
     if (version != FORMAT_VERSION)
         return tw_fail(TW_UNSUPPORTED,
                        "checkpoint %s has format version %lld, expected %lld; use a newer "

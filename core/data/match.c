@@ -5,6 +5,11 @@
 #include "core/base/text.h"
 #include "core/data/dataset.h"
 
+/* Each suggestion looks at every array and feed. */
+enum {
+    MOST_SUGGESTIONS = 8
+};
+
 static bool is_used(const tw_array *array, const tw_loader_config *config)
 {
     for (size_t i = 0; i < config->feed_count; i++)
@@ -53,7 +58,8 @@ tw_status tw_match_require_arrays(tw_arena *arena, const tw_dataset *dataset,
         if (tw_dataset_find(dataset, name))
             continue;
         tw_text_append(&missing, "%s'%s'", missing_count > 0 ? ", " : "", name);
-        suggest_array(&suggestions, name, dataset, config);
+        if (missing_count < MOST_SUGGESTIONS)
+            suggest_array(&suggestions, name, dataset, config);
         missing_count++;
     }
     if (missing_count == 0)
