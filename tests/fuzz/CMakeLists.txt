@@ -27,10 +27,22 @@ if(TW_FUZZ)
     add_executable(model_fuzzer main.c heap_mappings.c
         model/draft.c model/hooks.c model/mutate_nodes.c model/mutate_tensors.c model/mutator.c)
     foreach(program fuzzer model_fuzzer)
-        target_link_libraries(${program} PRIVATE tw_fuzz_targets)
+        target_link_libraries(${program} PRIVATE tw_fuzz_targets ${TW_FUZZ_CORE} tw_core)
         target_link_options(${program} PRIVATE -fsanitize=fuzzer
             LINKER:--wrap=tw_mapping_open,--wrap=tw_mapping_close,--wrap=tw_mapping_evict)
         set_target_properties(${program} PROPERTIES
             RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
     endforeach()
+endif()
+
+# Compiling all of the core again is most of what a short run would cost. With the archive of a
+# sanitized build of the same sources, only the parsers are, and their objects take precedence.
+set(TW_FUZZ_CORE "" CACHE FILEPATH "A libtw_core.a from which the fuzzer takes all but the parsers")
+if(TW_FUZZ AND TW_FUZZ_CORE)
+    get_target_property(parsers tw_core SOURCES)
+    list(FILTER parsers INCLUDE REGEX
+         "/core/(checkpoint|data|onnx|options)/|/(sharding_text|training_record)\\.c$")
+    set_target_properties(tw_core PROPERTIES SOURCES "${parsers}")
+    target_sources(fuzzer PRIVATE $<TARGET_OBJECTS:tw_core>)
+    target_sources(model_fuzzer PRIVATE $<TARGET_OBJECTS:tw_core>)
 endif()

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import struct
 import sys
 import zipfile
@@ -153,6 +154,9 @@ OPTIONS = [
 
 
 def options_seeds():
+    table = (TESTS.parent / "core/options/option_table.c").read_text()
+    for name in re.findall(r'\.name = "(.+?)"', table):
+        yield parts(f"{name}=1")
     for line in OPTIONS:
         yield parts(*line.split())
         values = {}
