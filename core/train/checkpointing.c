@@ -12,17 +12,32 @@ static int64_t newest_step(const tw_series *series)
     return series->steps.count > 0 ? series->steps.items[series->steps.count - 1] : -1;
 }
 
+/* Names decide which checkpoint is the newest, and whether a step has been saved already. So a
+ * wrong one would lose later progress. */
+static tw_status load_step(tw_trainer *trainer, tw_series *series, int64_t step)
+{
+    const char *path = tw_series_path(series, step, &series->arena);
+    TW_TRY(path ? tw_trainer_load_checkpoint(trainer, path) : tw_out_of_memory());
+    int64_t found = trainer->counters.updates;
+    if (found == step) {
+        tw_log(trainer->arena.context, TW_LOG_NOTICE, "resuming after step %" PRId64 " from %s",
+               step, path);
+        return NULL;
+    }
+    const char *right_path = tw_series_path(series, found, &series->arena);
+    if (!right_path)
+        return tw_out_of_memory();
+    return tw_fail(TW_INVALID_ARGUMENT,
+                   "checkpoint %s is of step %" PRId64 ", unlike its name; rename it to %s", path,
+                   found, right_path);
+}
+
 /* Gives how many checkpoints are left without the damaged ones that follow the one loaded. */
 static tw_status load_newest_whole(tw_trainer *trainer, tw_series *series, size_t *out_count)
 {
     tw_context *context = trainer->arena.context;
     for (*out_count = series->steps.count; *out_count > 0; --*out_count) {
-        int64_t step = series->steps.items[*out_count - 1];
-        const char *path = tw_series_path(series, step, &series->arena);
-        tw_status status = path ? tw_trainer_load_checkpoint(trainer, path) : tw_out_of_memory();
-        if (!status)
-            tw_log(context, TW_LOG_NOTICE, "resuming after step %" PRId64 " from %s",
-                   trainer->counters.updates, path);
+        tw_status status = load_step(trainer, series, series->steps.items[*out_count - 1]);
         if (tw_status_code(status) != TW_INVALID_DATA)
             return status;
         tw_log(context, TW_LOG_WARNING, "%s", tw_status_message(status));

@@ -145,3 +145,12 @@ def test_foreign_checkpoint_is_named_and_not_passed_over():
     edit_manifest(checkpoint("run", 2), '"format_version": 1', '"format_version": 2')
     assert_refused(resume, "format version 2, expected 1")
     assert listing("run") == ["step-00000001", "step-00000002"]
+
+
+def test_misnamed_checkpoint_is_refused():
+    """The run would otherwise take step 3 for saved, and end without a checkpoint of it."""
+    save_network()
+    train("run", 2)
+    checkpoint("run", 2).rename(checkpoint("run", 3))
+    assert_refused(arguments("run", 3, "--resume"), "is of step 2", "to run/step-00000002")
+    assert listing("run") == ["step-00000003"]

@@ -1,6 +1,7 @@
 /* Resuming a run. The parts are a manifest, which gets the tensor files of the version 1 fixture
  * beside it; the name of a further folder in the run's; and the CSV log that is to be continued. */
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <zlib.h>
@@ -11,6 +12,10 @@
 #define FIXTURE TW_TEST_SOURCE_FOLDER "/tests/checkpoint/version1/"
 #define CHECKPOINT "run/step-00000007/"
 #define SEAL_START ",\n  \"crc32\": \""
+
+enum {
+    LAST_MISNAMED_STEP = 9
+};
 
 /* A table, so that the columns and classes in the manifest are read too. */
 static const char table[] = "a,b,c,d,label\n1,0,0,2,x\n0,1,0,3,y\n0,0,1,4,z\n";
@@ -71,12 +76,16 @@ static tw_trainer *create_trainer(const tw_fuzz_input *input)
     return trainer;
 }
 
+static const char *path_of_step(const tw_fuzz_input *input, int64_t step)
+{
+    return tw_fuzz_path(input, tw_arena_format(input->arena, "run/step-%08" PRId64, step));
+}
+
 /* Whatever the run has resumed from, the checkpoint that it ends with must be whole. */
 static void load_latest(const tw_fuzz_input *input, tw_trainer *trainer)
 {
     int64_t updates = tw_trainer_update_count(trainer);
-    const char *name = tw_arena_format(input->arena, "run/step-%08" PRId64, updates);
-    tw_fuzz_expect_ok(tw_trainer_load_checkpoint(trainer, tw_fuzz_path(input, name)));
+    tw_fuzz_expect_ok(tw_trainer_load_checkpoint(trainer, path_of_step(input, updates)));
     TW_FUZZ_CHECK(tw_trainer_update_count(trainer) == updates);
 }
 
@@ -105,8 +114,13 @@ tw_status tw_fuzz_checkpoint(const tw_fuzz_input *input)
 
     tw_trainer *loading = create_trainer(input);
     tw_status status = tw_trainer_load_checkpoint(loading, path);
+    int64_t step = tw_trainer_update_count(loading);
     tw_trainer_destroy(loading);
     TW_TRY(status);
+
+    /* A checkpoint under another step's name is refused. Small steps are left to test that. */
+    if (step > LAST_MISNAMED_STEP)
+        rename(path, path_of_step(input, step));
 
     tw_trainer *resuming = create_trainer(input);
     status = resume(input, resuming);
