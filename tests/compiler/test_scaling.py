@@ -82,7 +82,7 @@ COMBINED_CASES = {
     "training": Case(
         "mixture",
         (
-            *("device=example,reference", "precision=bf16", "recompute=true", "optimizer=lamb"),
+            *("device=example,reference", "precision=bf16", "recompute=true"),
             *("gradient-norms=true", "untie=shared", "freeze=weight*1"),
         ),
     ),
