@@ -11,7 +11,7 @@ import pytest
 from harness import BUILD, TIMEOUT_SECONDS, large, read_log, read_weights, run
 
 from bench.large_graphs import LENGTH, WIDTH, build_model
-from bench.scaling import CASES, Case
+from bench.scaling import Case
 
 # ---- Depth ----
 
@@ -78,7 +78,7 @@ MOST_GROWTH = 9
 LEAST_JUDGED_INSTRUCTIONS = 10_000
 
 # Between them, these run nearly every pass.
-COMBINED_CASES = {
+CASES = {
     "training": Case(
         "mixture",
         (
@@ -119,13 +119,7 @@ def count_instructions(case, size, folder):
 
 
 @pytest.mark.skipif(not shutil.which("valgrind"), reason="needs valgrind to count instructions")
-@pytest.mark.parametrize(
-    "case",
-    [
-        *(pytest.param(case, id=name) for name, case in COMBINED_CASES.items()),
-        *(pytest.param(case, id=name, marks=large) for name, case in CASES.items()),
-    ],
-)
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_no_function_outgrows_the_graph(folder, case):
     small = count_instructions(case, SMALL_SIZE, folder / "small")
     big = count_instructions(case, 4 * SMALL_SIZE, folder / "big")
