@@ -176,22 +176,31 @@ START_TEST(a_resumed_fit_survives)
 }
 END_TEST
 
+/* The long form has no time limit, since under AddressSanitizer a plan has thousands of points. */
+static TCase *add_case(Suite *suite, const char *name)
+{
+    TCase *test_case = tw_test_case(suite, name);
+    if (tw_test_is_large())
+        tcase_set_timeout(test_case, 0);
+    return test_case;
+}
+
 Suite *tw_test_suite(void)
 {
     Suite *suite = suite_create("allocation faults");
-    TCase *load = tw_test_case(suite, "load");
+    TCase *load = add_case(suite, "load");
     tcase_add_test(load, loading_survives);
     tcase_add_test(load, opening_an_archive_survives);
-    TCase *plan = tw_test_case(suite, "plan");
+    TCase *plan = add_case(suite, "plan");
     tcase_add_loop_test(plan, planning_and_stepping_survive, 0, TW_COUNT_OF(devices));
-    tcase_add_loop_test(tw_test_case(suite, "update"), the_last_batch_of_an_update_survives, 0, 2);
-    TCase *checkpoint = tw_test_case(suite, "checkpoint");
+    tcase_add_loop_test(add_case(suite, "update"), the_last_batch_of_an_update_survives, 0, 2);
+    TCase *checkpoint = add_case(suite, "checkpoint");
     tcase_add_test(checkpoint, saving_survives);
     tcase_add_loop_test(checkpoint, restoring_survives, 0, 2);
-    tcase_add_loop_test(tw_test_case(suite, "export"), exporting_survives, 0, 2);
-    tcase_add_test(tw_test_case(suite, "fit"), a_fit_from_csv_with_logs_survives);
+    tcase_add_loop_test(add_case(suite, "export"), exporting_survives, 0, 2);
+    tcase_add_test(add_case(suite, "fit"), a_fit_from_csv_with_logs_survives);
     /* This one mostly repeats the others' calls, at a higher cost. */
     if (tw_test_is_large())
-        tcase_add_test(tw_test_case(suite, "resume"), a_resumed_fit_survives);
+        tcase_add_test(add_case(suite, "resume"), a_resumed_fit_survives);
     return suite;
 }
