@@ -97,15 +97,16 @@ def csv_seeds():
     schema = json.dumps({"features": ["c", "a"], "label": "label", "classes": ["dog", "cat"]})
     yield parts(table)
     yield parts(table, "a,c", "label")
-    yield parts(table, "0-1,2", "3")
+    yield parts(table, "2,1", "4")
     yield parts(table, "", "", schema)
-    yield parts("1,2,3,0\n4,5,6,1\n")
+    yield parts("1,2,3,0\n4,5,6,1\n", "", "4")
     yield parts(
         '\ufeffTitle\r\n\r\n"A";"B ""b""";C;Label\r\n1,5;2;3;TRUE\r\n;;;\r\n4;5;6;FALSE\r\n'
     )
-    yield parts("sep=;\na;b;c;y\n1.000,5;2;3;0,5\n")
-    yield parts("\ta\tb\tc\ty\n0\t1\t\tNaN\t1\n1\t2\t3%\t4\t0\n")
-    yield table.encode("utf-16")
+    yield parts("sep=;\na;b;c;label\n1000,5;2;3;1\n")
+    yield parts("\ta\tb\tc\tlabel\n0\t1\t2\tNaN\t1\n1\t2\t3\t4%\t0\n", "a,b")
+    for encoding in ("utf-16", "utf-32", "cp1252"):
+        yield table.replace("cat", "Bär").encode(encoding)
     yield gzipped(table.encode())
 
 
@@ -120,7 +121,7 @@ def checkpoint_seeds():
     short["training"]["csv"] = json.dumps(schema)
     del short["crc32"]
     short = json.dumps(short, separators=(",", ":"))[:-1] + ',\n  "crc32": "'
-    log = "step,loss,learning_rate,seconds,epoch,examples\n7,1,1,1,1,4\n8,1,1,1,1,4\n9,"
+    log = "step,loss,learning_rate,seconds,epoch,examples,gradient_norm\n7,1\n8,1\n9,"
     yield parts(manifest)
     yield parts(short, "step-00000009", log)
     yield parts(short, "step-00000003.partial")
@@ -140,10 +141,13 @@ OPTIONS = [
     "lr-schedule=cosine lr-cycles=1 epochs=2 batch-size=2 gradient-accumulation-steps=2 seed=1",
     "precision=f16 initial-loss-scale=8 loss-scale-window=1 normalize=0.5,1:0,2 token-type=u32",
     "freeze=up train=b* stop-gradient=rows padding-index=table=0 num-classes=9",
-    "tie=head=up untie=head class-axis=-1 sequence-length=2",
-    "loss-term=name=a,output=logits,loss=cross-entropy,weight=2,ignore=-1,combine=mean",
-    "loss-term=output=logits,loss=nll,label=y,positions=at,class-axis=2",
-    "device=reference:0,auto provider-option=mock.mode=fast provider-option=mock.size=1",
+    "tie=head=up class-axis=-1 sequence-length=2",
+    "untie=head tie=down=table",
+    "loss loss-term=name=a,output=logits,loss=cross-entropy,weight=2,ignore=-1",
+    "loss loss-term=output=logits,combine=mean loss-term=output=logits,loss=nll,name=b",
+    "loss loss-term=output=logits,loss=nll,label=y,positions=at,class-axis=2",
+    "device=reference:0,auto",
+    "provider-option=mock.mode=fast provider-option=mock.size=1",
     "recompute=true memory-limit=1.5MiB disable-fusion=epilogue fusion=false threads=1",
     "world-size=2 zero-stage=1 bucket-size=64 reduce-precision=bf16 batch-size=2",
     "tensor-parallel-size=2 shard=up=RS[0] shard=down=S[0]R batch-size=2",
@@ -161,7 +165,7 @@ def options_seeds():
         yield parts(*line.split())
         values = {}
         for name, _, value in (setting.partition("=") for setting in line.split()):
-            values.setdefault(name, []).append(value)
+            values.setdefault(name, []).append(value or None)
         yield parts(json.dumps({name: v if len(v) > 1 else v[0] for name, v in values.items()}))
     group = {"match": ["up", "down"], "weight-decay": 0, "bias-correction": False}
     config = {"epochs": 1, "shuffle": False, "seed": None, "parameter-group": [group, "match=b*"]}
