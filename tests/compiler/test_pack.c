@@ -1,4 +1,5 @@
 /* The arena planner's arithmetic. */
+#include "core/plan/occupancy.h"
 #include "core/plan/pack.h"
 #include "tests/support/suite.h"
 
@@ -98,6 +99,59 @@ START_TEST(a_fragmented_arena_is_still_sound_and_reuses_gaps)
 }
 END_TEST
 
+static tw_period random_period(tw_test_random *random, size_t time_count)
+{
+    size_t a = (size_t)tw_test_integer(random, 0, (int64_t)time_count - 1);
+    size_t b = (size_t)tw_test_integer(random, 0, (int64_t)time_count - 1);
+    return a < b ? (tw_period){a, b} : (tw_period){b, a};
+}
+
+/* Bit i stands for byte i, of at most 63. */
+static uint64_t bits_of(tw_extent extent)
+{
+    return ((uint64_t)1 << extent.end) - ((uint64_t)1 << extent.begin);
+}
+
+static uint64_t bits_of_all(const tw_extents *set)
+{
+    uint64_t bits = 0;
+    for (size_t i = 0; i < set->count; i++) {
+        ck_assert(i == 0 || set->items[i - 1].end < set->items[i].begin);
+        bits |= bits_of(set->items[i]);
+    }
+    return bits;
+}
+
+/* Too much would be sound, but would make arenas larger. */
+START_TEST(occupancy_gives_exactly_what_is_taken)
+{
+    enum {
+        MOST_TIMES = 19
+    };
+    tw_test_random random = {1};
+    tw_arena arena = {.context = tw_test_context()};
+    for (size_t time_count = 1; time_count <= MOST_TIMES; time_count++) {
+        tw_occupancy *occupancy = tw_occupancy_create(time_count, &arena);
+        uint64_t taken[MOST_TIMES] = {0};
+        for (int round = 0; round < 30; round++) {
+            size_t begin = (size_t)tw_test_integer(&random, 0, 59);
+            tw_extent extent = {begin, begin + (size_t)tw_test_integer(&random, 1, 4)};
+            tw_period held = random_period(&random, time_count);
+            ck_assert(tw_occupancy_take(occupancy, held, extent));
+            for (size_t time = held.first; time <= held.last; time++)
+                taken[time] |= bits_of(extent);
+
+            tw_period asked = random_period(&random, time_count);
+            uint64_t expected = 0;
+            for (size_t time = asked.first; time <= asked.last; time++)
+                expected |= taken[time];
+            ck_assert_uint_eq(bits_of_all(tw_occupancy_during(occupancy, asked)), expected);
+        }
+    }
+    tw_arena_release(&arena);
+}
+END_TEST
+
 START_TEST(a_total_that_would_overflow_is_refused)
 {
     size_t offsets[8];
@@ -118,6 +172,7 @@ Suite *tw_test_suite(void)
     tcase_add_test(tests, the_tightest_gap_is_taken);
     tcase_add_loop_test(tests, random_lifetimes_never_collide, 0, 5);
     tcase_add_test(tests, a_fragmented_arena_is_still_sound_and_reuses_gaps);
+    tcase_add_test(tests, occupancy_gives_exactly_what_is_taken);
     tcase_add_test(tests, a_total_that_would_overflow_is_refused);
     return suite;
 }
