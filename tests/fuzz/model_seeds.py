@@ -69,7 +69,9 @@ def parse(text):
     header = '<ir_version: 10, opset_import: ["": 23, "local": 1, "com.microsoft": 1]>'
     function = '<domain: "local", opset_import: ["": 23, "local": 1]>'
     model = onnx.parser.parse_model(f"{header} {text.replace('FUNCTION', function)}")
-    helper.set_model_props(model, dict(option.split("=", 1) for option in options.split()))
+    settings = dict(option.split("=", 1) for option in options.split())
+    model.producer_name = settings.pop("producer", "")
+    helper.set_model_props(model, settings)
     graph = model.graph
     for value in list(graph.input)[1:]:
         declared = value.type.tensor_type

@@ -23,7 +23,7 @@ const tw_fuzz_option tw_fuzz_model_options[] = {
     {"world-size", "1 2", true},
     {"zero-stage", "1", true},
     {"tensor-parallel-size", "2", true},
-    {"shard", "w=RS[0] w=S[0]R w=S[0]", true},
+    {"shard", "w=RS[0] w=S[0]R w=S[0] w=S[0]RR", true},
     {"pipeline-parallel-size", "2", true},
     {"pipeline-cut", NULL, true},
     {"pipeline-micro-batches", "2", true},
