@@ -115,6 +115,9 @@ static tw_status decode_elements(const tw_model *model, const Onnx__TensorProto 
     bool supported = tensor->dtype != TW_NO_DTYPE;
     bool external = tw_tensor_is_external(proto);
     ProtobufCBinaryData bytes = proto->raw_data;
+    if (external && !model)
+        return tw_fail(TW_INVALID_MODEL,
+                       "its data is in another file, which only a model's may be");
     if (external) {
         size_t size = supported ? tw_shape_bytes(tensor->shape, tensor->dtype) : SIZE_MAX;
         TW_TRY(tw_storage_find_data(model->storage, proto, size, &bytes));

@@ -89,9 +89,14 @@ static tw_status check_structure(const tw_parts *parts, tw_arena *scratch)
 static tw_status load_tensor(tw_model *model, const Onnx__TensorProto *proto, tw_arena *arena,
                              tw_tensor *out_tensor)
 {
-    if (tw_tensor_is_external(proto))
+    bool is_new_reference = tw_tensor_is_external(proto) && !model->base;
+    if (is_new_reference)
         TW_TRY(tw_storage_open_data(model->storage, &model->arena, proto));
-    return tw_decode_tensor(model, proto, arena, out_tensor);
+    TW_TRY(tw_decode_tensor(model, proto, arena, out_tensor));
+    if (!is_new_reference)
+        return NULL;
+    size_t bytes = tw_shape_bytes(out_tensor->shape, out_tensor->dtype);
+    return tw_storage_claim(model->storage, proto, out_tensor->data ? bytes : SIZE_MAX);
 }
 
 /* Those of attributes and subgraphs, which are decoded again by whoever needs them. */

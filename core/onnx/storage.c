@@ -124,6 +124,7 @@ static tw_status map_data_file(tw_model_storage *storage, tw_arena *arena, const
     struct stat info;
     if (stat(path, &info) != 0)
         return tw_fail_system(TW_IO_ERROR, errno, "cannot read %s", path);
+    storage->data_file_bytes += (double)file->mapping.size;
     file->device = info.st_dev;
     file->inode = info.st_ino;
     *out_file = file;
@@ -192,6 +193,23 @@ tw_status tw_storage_find_data(const tw_model_storage *storage, const Onnx__Tens
                        length, offset, external_entry(proto, "location"), mapping->size);
     *out_data = (ProtobufCBinaryData){length, (uint8_t *)mapping->bytes + offset};
     return NULL;
+}
+
+tw_status tw_storage_claim(tw_model_storage *storage, const Onnx__TensorProto *proto,
+                           size_t usual_size)
+{
+    const int most_times = 64;
+    const int spare_mebibytes = 256;
+    ProtobufCBinaryData data = {0};
+    TW_TRY(tw_storage_find_data(storage, proto, usual_size, &data));
+    storage->claimed_bytes += (double)data.len;
+    if (storage->claimed_bytes <= most_times * storage->data_file_bytes + (spare_mebibytes << 20))
+        return NULL;
+    return tw_fail(
+        TW_UNSUPPORTED,
+        "the external tensors add up to more than %d MiB and %d times their files, which "
+        "is the limit; let the nodes share one tensor",
+        spare_mebibytes, most_times);
 }
 
 bool tw_storage_uses(const tw_model_storage *storage, const char *path)

@@ -12,6 +12,7 @@ typedef struct tw_model_storage {
     TW_VECTOR(struct tw_data_file *) data_files;
     tw_map by_location;
     tw_map by_real_path;
+    double data_file_bytes, claimed_bytes; /* by tensors, which may share a part of a file */
 } tw_model_storage;
 
 void tw_storage_close(tw_model_storage *storage);
@@ -27,6 +28,11 @@ TW_MUST_USE tw_status tw_storage_open_data(tw_model_storage *storage, tw_arena *
 TW_MUST_USE tw_status tw_storage_find_data(const tw_model_storage *storage,
                                            const Onnx__TensorProto *proto, size_t usual_size,
                                            ProtobufCBinaryData *out_data);
+
+/* Counts the bytes of an external tensor. Fails once tensors have claimed the same ones too often,
+ * since each is read, and saved, on its own. */
+TW_MUST_USE tw_status tw_storage_claim(tw_model_storage *storage, const Onnx__TensorProto *proto,
+                                       size_t usual_size);
 
 /* The mapping in which the tensor's data lies, if it lies in any. */
 const tw_mapping *tw_storage_mapping(const tw_model_storage *storage,

@@ -498,3 +498,22 @@ def test_places_of_a_mesh():
     assert_gives(on_a_mesh(64), 3)
     for places in (65, 100000):
         assert_past_limit(on_a_mesh(places), "DistributedReshape 'y'", "64 for", "smaller mesh")
+
+
+# ---- External data ----
+
+
+def sharing_one_file(count):
+    np.zeros(MEBIBYTE, np.uint8).tofile("data")
+    model = parse("y = Mul(x, w)")
+    for i in range(count):
+        tensor = model.graph.initializer.add(name=f"t{i}", dims=[MEBIBYTE])
+        tensor.data_type = tensor.UINT8
+        tensor.data_location = tensor.EXTERNAL
+        tensor.external_data.add(key="location", value="data")
+    return model
+
+
+def test_tensors_that_share_their_bytes():
+    assert_gives(sharing_one_file(256 + 64), 6, MUCH_MEMORY)
+    assert_past_limit(sharing_one_file(10000), "initializer 't320'", "64 times", "share one")

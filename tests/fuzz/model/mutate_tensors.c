@@ -15,8 +15,7 @@ enum {
 static tw_tensor decode(tw_draft *draft, const Onnx__TensorProto *proto)
 {
     tw_tensor tensor;
-    bool is_external = proto->data_location != ONNX__TENSOR_PROTO__DATA_LOCATION__DEFAULT;
-    if (is_external || tw_fuzz_consume(tw_model_read_tensor(NULL, proto, draft->arena, &tensor)))
+    if (tw_fuzz_consume(tw_model_read_tensor(NULL, proto, draft->arena, &tensor)))
         return (tw_tensor){.dtype = TW_F32, .shape = TW_SHAPE(0)};
     return tensor;
 }
@@ -210,11 +209,14 @@ void tw_mutate_type(tw_draft *draft)
 void tw_mutate_elements(tw_draft *draft)
 {
     Onnx__TensorProto *proto = tw_draw_part(draft, &onnx__tensor_proto__descriptor);
-    if (!proto || !refill(draft, proto, decode(draft, proto)) || proto->raw_data.len == 0)
+    if (!proto)
         return;
-    tw_dtype dtype = (tw_dtype)proto->data_type;
+    tw_tensor tensor = decode(draft, proto);
+    if (tw_shape_count(tensor.shape) == 0 || !refill(draft, proto, tensor))
+        return;
+    tw_dtype dtype = tensor.dtype;
     void *elements = proto->raw_data.data;
-    int64_t index = (int64_t)tw_draw_index(draft, proto->raw_data.len / tw_dtype_size(dtype));
+    int64_t index = (int64_t)tw_draw_index(draft, (size_t)tw_shape_count(tensor.shape));
     if (tw_dtype_is_float(dtype)) {
         tw_store_real(dtype, elements, index, tw_draw_real(draft));
     } else {
