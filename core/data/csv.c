@@ -28,8 +28,9 @@ typedef struct reading {
     tw_csv_numbers numbers;
     tw_csv_classes classes; /* empty unless the labels are text */
     tw_spool features, labels;
-    int64_t example; /* that is being read; after a pass, the number of them */
-    bool ends_pass;  /* set by a handler that has seen enough */
+    int64_t example;    /* that is being read; after a pass, the number of them */
+    bool ends_pass;     /* set by a handler that has seen enough */
+    int64_t blank_line; /* the first between two examples, or 0 */
 } reading;
 
 typedef tw_status (*row_handler)(reading *self, const tw_csv_rows *row);
@@ -71,11 +72,14 @@ static tw_status visit_rows(reading *self, tw_csv_rows *rows, row_handler handle
     self->example = 0;
     self->ends_pass = false;
     while (!self->ends_pass) {
+        int64_t next_line = rows->next_line;
         TW_TRY(tw_csv_rows_next(rows));
         if (rows->count == 0)
             return NULL;
         if (rows->line < first_line)
             continue;
+        if (self->example > 0 && rows->line > next_line && self->blank_line == 0)
+            self->blank_line = next_line;
         TW_TRY(check_length(self, rows));
         TW_TRY(handle(self, rows));
         self->example++;
@@ -247,6 +251,11 @@ static tw_status read_table(reading *self)
     TW_TRY(tw_csv_columns_choose(request, &self->layout, self->arena, &self->columns));
     TW_TRY(number_classes(self));
     TW_TRY(convert(self));
+    if (self->layout.names.count == 1 && self->blank_line > 0)
+        tw_log(self->arena->context, TW_LOG_WARNING,
+               "%s: line %" PRId64 " is blank, which in a single column may be a missing value; "
+                                   "such lines give no example",
+               request->path, self->blank_line);
     return describe(self, &self->table->schema);
 }
 

@@ -17,6 +17,26 @@ enum {
 /* Commas come last, since they also occur in the numbers of files with the other delimiters. */
 static const char DELIMITERS[] = {'\t', ';', '|', ','};
 
+typedef struct row_makeup {
+    size_t filled, numbers;
+    bool starts_with_value; /* a number, or a spelling of a missing one */
+} row_makeup;
+
+static row_makeup count_cells(const tw_csv_rows *row)
+{
+    row_makeup cells = {0};
+    for (size_t i = 0; i < row->extent; i++) {
+        const char *cell = tw_csv_cell(row, i);
+        if (*cell == '\0')
+            continue;
+        bool is_number = tw_csv_is_number(cell);
+        cells.starts_with_value |= cells.filled == 0 && (is_number || tw_csv_is_missing(cell));
+        cells.filled++;
+        cells.numbers += is_number;
+    }
+    return cells;
+}
+
 /* ---- The delimiter ---- */
 
 static int compare_sizes(const void *first, const void *second)
@@ -26,24 +46,67 @@ static int compare_sizes(const void *first, const void *second)
     return (a > b) - (a < b);
 }
 
-/* The median number of cells in the first rows. */
-static tw_status measure_width(tw_context *context, const tw_mapping *file, char delimiter,
-                               size_t *out_width)
+/* How a delimiter splits the first rows. */
+typedef struct splitting {
+    size_t width;      /* the median number of cells, without empty ones at the end */
+    size_t even_count; /* of the rows that have the median number with them */
+    size_t numbers;    /* among all cells */
+} splitting;
+
+static size_t find_median(size_t *sizes, size_t count)
+{
+    qsort(sizes, count, sizeof *sizes, compare_sizes);
+    return sizes[count / 2];
+}
+
+static tw_status try_delimiter(tw_context *context, const tw_mapping *file, char delimiter,
+                               splitting *out_splitting)
 {
     /* With the wrong delimiter, a quoted cell can run on to the end of the file. */
     tw_mapping sample = {file->bytes, file->size < SAMPLE_BYTES ? file->size : SAMPLE_BYTES};
-    size_t widths[SAMPLE_ROWS] = {0};
+    size_t extents[SAMPLE_ROWS] = {0};
+    size_t lengths[SAMPLE_ROWS] = {0};
     size_t count = 0;
+    size_t numbers = 0;
     tw_csv_rows rows;
     tw_csv_rows_open(&rows, context, &sample, delimiter, false);
     tw_status status = NULL;
-    while (count < SAMPLE_ROWS && !(status = tw_csv_rows_next(&rows)) && rows.count > 0)
-        widths[count++] = rows.extent;
+    while (count < SAMPLE_ROWS && !(status = tw_csv_rows_next(&rows)) && rows.count > 0) {
+        numbers += count_cells(&rows).numbers;
+        extents[count] = rows.extent;
+        lengths[count++] = rows.count;
+    }
     tw_csv_rows_close(&rows);
 
-    qsort(widths, count, sizeof *widths, compare_sizes);
-    *out_width = widths[count / 2];
+    *out_splitting = (splitting){.width = find_median(extents, count), .numbers = numbers};
+    size_t usual_length = find_median(lengths, count);
+    for (size_t i = 0; i < count; i++)
+        out_splitting->even_count += lengths[i] == usual_length;
     return status;
+}
+
+/* A column of text may hold an earlier delimiter in most rows. */
+static bool is_better(splitting later, splitting earlier)
+{
+    if (earlier.width <= 1)
+        return true;
+    return later.width > 1 && later.even_count >= earlier.even_count &&
+           later.numbers > earlier.numbers;
+}
+
+static tw_status choose_delimiter(const tw_mapping *file, tw_csv_layout *layout, size_t *out_width)
+{
+    splitting best = {0};
+    for (size_t i = 0; i < TW_COUNT_OF(DELIMITERS); i++) {
+        splitting tried;
+        TW_TRY(try_delimiter(layout->arena->context, file, DELIMITERS[i], &tried));
+        if (is_better(tried, best)) {
+            best = tried;
+            layout->delimiter = DELIMITERS[i];
+        }
+    }
+    *out_width = best.width;
+    return NULL;
 }
 
 /* ---- The index of names ---- */
@@ -92,19 +155,70 @@ static tw_status index_names(tw_csv_layout *layout)
 
 static bool is_title(const tw_csv_rows *row, size_t width)
 {
-    size_t filled = 0;
-    for (size_t i = 0; i < row->extent; i++) {
-        const char *cell = tw_csv_cell(row, i);
-        if (filled == 0 && tw_csv_is_number(cell))
-            return false;
-        filled += *cell != '\0';
-    }
-    return row->count < width || 2 * filled <= width;
+    row_makeup cells = count_cells(row);
+    return !cells.starts_with_value && (row->count < width || 2 * cells.filled <= width);
 }
 
 static bool is_word(const char *cell)
 {
     return !tw_csv_is_number(cell) && !tw_csv_is_missing(cell);
+}
+
+/* Rows without numbers that hold an expected name. Lines are 0 where there is none. */
+typedef struct named_rows {
+    int64_t header_line;
+    int64_t narrow_line; /* of one with the shape of a title */
+    size_t narrow_count; /* of its names */
+} named_rows;
+
+static tw_status index_words(const tw_text_list *names, tw_arena *arena, tw_map *out_index)
+{
+    *out_index = (tw_map){0};
+    for (size_t i = 0; i < names->count; i++) {
+        char *name = fold_case(arena, names->items[i]);
+        if (!name || (is_word(name) && !tw_map_put_name(out_index, arena, name, name)))
+            return tw_out_of_memory();
+    }
+    return NULL;
+}
+
+static tw_status holds_any(const tw_csv_rows *row, const tw_map *words, tw_arena *arena,
+                           bool *out_holds)
+{
+    *out_holds = false;
+    for (size_t i = 0; i < row->extent && !*out_holds; i++) {
+        const char *cell = fold_case(arena, tw_csv_cell(row, i));
+        if (!cell)
+            return tw_out_of_memory();
+        *out_holds = tw_map_find_name(words, cell) != NULL;
+    }
+    return NULL;
+}
+
+/* Looks past titles of any width, but not past a row that seems to be an example. */
+static tw_status find_named_rows(tw_csv_rows *rows, size_t width, const tw_text_list *expected,
+                                 named_rows *out_named)
+{
+    *out_named = (named_rows){0};
+    tw_map words;
+    TW_TRY(index_words(expected, &rows->arena, &words));
+    for (size_t i = 0; i < SAMPLE_ROWS && out_named->header_line == 0; i++) {
+        TW_TRY(tw_csv_rows_next(rows));
+        row_makeup cells = count_cells(rows);
+        bool is_narrow = is_title(rows, width);
+        bool is_example = cells.starts_with_value || 2 * cells.numbers > cells.filled;
+        if (rows->count == 0 || (is_example && !is_narrow))
+            break;
+        bool is_named;
+        TW_TRY(holds_any(rows, &words, &rows->arena, &is_named));
+        /* This may be a header that has numbers for names, so no later row is. */
+        if (is_named && cells.numbers > 0 && !is_narrow)
+            break;
+        if (is_named && cells.numbers == 0)
+            *out_named = is_narrow ? (named_rows){0, rows->line, cells.filled}
+                                   : (named_rows){.header_line = rows->line};
+    }
+    return NULL;
 }
 
 /* The value of a text of digits alone, or else TW_NO_COLUMN. */
@@ -129,6 +243,22 @@ static tw_status look_for_names(tw_csv_layout *layout, const tw_text_list *expec
     return NULL;
 }
 
+/* Whether several expected names are numbers but not positions, such as years or wavelengths, and
+ * the row has them all. */
+static bool has_numbers_for_names(const tw_csv_layout *layout, const tw_text_list *expected)
+{
+    size_t found = 0;
+    for (size_t i = 0; i < expected->count; i++) {
+        const char *name = expected->items[i];
+        if (!tw_csv_is_number(name) || read_index(name) <= layout->names.count)
+            continue;
+        if (!tw_map_find_name(&layout->by_name, name))
+            return false;
+        found++;
+    }
+    return found > 1;
+}
+
 /* layout holds the first row as its names. A few words among numbers may be a header, or an example
  * with a mistake in it, which must not be dropped. */
 static tw_status find_header(tw_csv_layout *layout, const tw_csv_rows *second,
@@ -148,7 +278,8 @@ static tw_status find_header(tw_csv_layout *layout, const tw_csv_rows *second,
         if (is_word(cell) && !first_such_word)
             first_such_word = cell;
     }
-    layout->has_header = words_above_numbers > numbers || numbers + numbers_below == 0;
+    layout->has_header = words_above_numbers > numbers || numbers + numbers_below == 0 ||
+                         has_numbers_for_names(layout, expected);
     TW_TRY(look_for_names(layout, expected, first_such_word != NULL));
     if (layout->has_header || !first_such_word)
         return NULL;
@@ -185,11 +316,11 @@ static tw_status number_columns(tw_csv_layout *layout)
 }
 
 static tw_status read_top(tw_csv_rows *rows, size_t width, const tw_text_list *expected,
-                          tw_csv_layout *layout)
+                          named_rows named, tw_csv_layout *layout)
 {
     tw_arena *arena = layout->arena;
     TW_TRY(tw_csv_rows_next(rows));
-    while (rows->count > 0 && is_title(rows, width)) {
+    while (rows->count > 0 && (rows->line < named.header_line || is_title(rows, width))) {
         layout->has_title = true;
         TW_TRY(tw_csv_rows_next(rows));
     }
@@ -205,6 +336,12 @@ static tw_status read_top(tw_csv_rows *rows, size_t width, const tw_text_list *e
     TW_TRY(tw_csv_rows_next(rows));
     TW_TRY(index_names(layout));
     TW_TRY(find_header(layout, rows, expected));
+    if (!layout->has_header && named.narrow_line > 0)
+        return tw_fail(
+            TW_INVALID_DATA,
+            "line %" PRId64 " looks like the header, but names %zu columns where line %" PRId64
+            " has %zu; name every column, and quote numbers that hold the delimiter",
+            named.narrow_line, named.narrow_count, layout->first_line, layout->names.count);
     return layout->has_header ? NULL : number_columns(layout);
 }
 
@@ -212,15 +349,18 @@ tw_status tw_csv_layout_detect(const tw_mapping *file, const tw_text_list *expec
                                tw_arena *arena, tw_csv_layout *out_layout)
 {
     *out_layout = (tw_csv_layout){.arena = arena};
-    size_t width = 0;
-    for (size_t i = 0; i < TW_COUNT_OF(DELIMITERS) && width <= 1; i++) {
-        out_layout->delimiter = DELIMITERS[i];
-        TW_TRY(measure_width(arena->context, file, DELIMITERS[i], &width));
-    }
+    size_t width;
+    TW_TRY(choose_delimiter(file, out_layout, &width));
 
+    named_rows named;
     tw_csv_rows rows;
     tw_csv_rows_open(&rows, arena->context, file, out_layout->delimiter, true);
-    tw_status status = read_top(&rows, width, expected, out_layout);
+    tw_status status = find_named_rows(&rows, width, expected, &named);
+    tw_csv_rows_close(&rows);
+    TW_TRY(status);
+
+    tw_csv_rows_open(&rows, arena->context, file, out_layout->delimiter, true);
+    status = read_top(&rows, width, expected, named, out_layout);
     tw_csv_rows_close(&rows);
     return status;
 }

@@ -55,10 +55,28 @@ READABLE = {
     "trailing delimiters": [each_line("{},,")],
     "semicolons": [PLAIN.replace(",", ";")],
     "decimal commas": [PLAIN.replace(",", ";").replace(".", ",")],
+    "commas as regular as the semicolons": [
+        "a, m;b, m;c, m;d, m;label\n"
+        "1,5;-2,0;0,25;4,0;2\n0,5;3,0;1,125;-1,0;0;\n2,0;0,0;-0,75;0,1;1\n"
+    ],
     "tabs": [PLAIN.replace(",", "\t")],
     "named delimiter": ["sep=;\r\n" + PLAIN.replace(",", ";")],
     "title": ["Results; final\nExported,2024\n\n" + PLAIN],
     "padded title": ["Results,,,,\n" + PLAIN],
+    "titles as wide as the table": ["Birds,of,the,north,coast\nRun,7,by,Ada,2024\n" + PLAIN],
+    "all at once": [
+        "\ufeff"
+        + "Mesures, été;;;;\r\n;;;;\r\n"
+        + each_line('"{}"\r', NAMED).replace(",", '";"').replace(".", ",").replace("kind", "KIND"),
+        "--label-column=kind",
+    ],
+    **{
+        f"text that holds {other!r}": [
+            "tags," + HEADER + each_line("x" + other + "y,{}", ROWS),
+            "--feature-columns=a,b,c,d",
+        ]
+        for other in ";|\t"
+    },
     "letter case": [PLAIN.upper(), "--feature-columns=a, b, c, d"],
     "no header": [ROWS, "--label-column=5"],
     "numbered header": ["0,1,2,3,label\n" + ROWS],
@@ -99,6 +117,8 @@ REFUSED = {
     "too large": [PLAIN + "1e39,2,3,4,0\n", "line 5", "1e39"],
     "short row": [PLAIN + "1,2,3,4\n", "line 5", "4 cells", "line 1 has 5"],
     "long row": [PLAIN + "1,5,2,3,4,0\n", "line 5", "6 cells"],
+    "row names without a heading": [HEADER + each_line('"7",{}', ROWS), "line 1", "names 5 col"],
+    "bare decimal commas": [HEADER + "1,5,2,3,4,0\n" * 2, "names 5 columns where line 2 has 6"],
     "open quote": [PLAIN + '1,"2,3,4,0\n' + ROWS, "line 5", "quote"],
     "two marks": [PLAIN + '"1,234",2,3,4,0\n', "line 5", "'1,234'", "line 2 has '1.5'"],
     "commas for thousands": [HEADER + '"1,234",2,3,4,0\n', "line 2", "'1,234'", "thousands"],
@@ -133,6 +153,7 @@ def test_refused(model, variant):
         ("inf,5,6,7,0", "'inf' among numbers"),
         ("1 kg,5,#DIV/0!,7,0", "'1 kg' among numbers"),
         ("NA,,NA,?,NA", "missing"),
+        ("NA,,,,1", "missing"),
     ],
 )
 def test_a_faulty_first_row_is_not_dropped_as_a_header(model, first_row, cause):
@@ -210,6 +231,23 @@ def test_run_needs_no_label(model, content):
     write(content)
     run("run", "model.onnx", "--input=data.csv", "--output-dir=.")
     np.testing.assert_allclose(np.load("y.npy"), model.logits(), atol=1e-6)
+
+
+def test_a_header_of_numbers_alone_is_not_run_as_an_example(model):
+    write("400,402.5,405,407.5,label\n" + ROWS)
+    run(*TRAIN, "--learning-rate=0", "--save-model=model.onnx")
+    write("407.5,405,402.5,400\n" + "".join(f"{d},{c},{b},{a}\n" for a, b, c, d in FEATURES))
+    run("run", "model.onnx", "--input=data.csv", "--output-dir=.")
+    np.testing.assert_allclose(np.load("y.npy"), model.logits(), atol=1e-6)
+
+
+def test_a_blank_line_in_a_single_column_gets_a_warning(folder):
+    save_model("model.onnx", [make_node("Neg", ["x"], ["y"])], {"x": ["n", 1]}, {"y": ["n", 1]})
+    arguments = ("run", "model.onnx", "--input=data.csv", "--output-dir=.")
+    write('x\n1\n""\n3\n')
+    assert "line 3 is blank" in run(*arguments).stderr
+    write("x\n\n1\n3\n\n")
+    assert run(*arguments).stderr == ""
 
 
 def test_later_files_follow_the_training_data(model):
