@@ -29,7 +29,7 @@ void tw_bytes_release(tw_context *context, tw_bytes *bytes)
 static tw_status cannot_store(const char *folder, int error_number)
 {
     return tw_fail_system(TW_IO_ERROR, error_number,
-                          "cannot keep the decoded data in %s (TMPDIR chooses another folder)",
+                          "cannot keep a temporary file in %s (TMPDIR chooses another folder)",
                           folder);
 }
 
@@ -150,8 +150,11 @@ tw_status tw_spool_finish(tw_spool *spool, tw_status outcome, tw_bytes *out_byte
     *out_bytes = (tw_bytes){0};
     if (!outcome)
         outcome = spool->folder ? map_file(spool, out_bytes) : hand_over_buffer(spool, out_bytes);
-    if (spool->folder)
-        close(spool->file);
+    /* A network file system may report a failed write only now. */
+    if (spool->folder && close(spool->file) != 0 && errno != EINTR && !outcome) {
+        outcome = cannot_store(spool->folder, errno);
+        tw_bytes_release(spool->context, out_bytes);
+    }
     tw_free(spool->context, spool->buffer);
     *spool = (tw_spool){.context = spool->context};
     return outcome;
