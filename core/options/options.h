@@ -94,7 +94,7 @@ typedef struct tw_settings {
     int64_t loss_scale_window;
     int64_t max_skipped_steps;
 
-    int64_t batch_size, eval_batch_size;
+    int64_t batch_size, eval_batch_size, run_batch_size;
     int64_t gradient_accumulation_steps;
     int64_t epochs, steps;
     int64_t seed;

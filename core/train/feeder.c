@@ -4,12 +4,18 @@
 #include <string.h>
 
 #include "core/runtime/lookahead.h"
+#include "core/train/batched_run.h"
 #include "core/train/csv_data.h"
 #include "core/train/memory.h"
 #include "core/train/sharers.h"
 #include "core/train/token_data.h"
 
 /* ---- Loaders ---- */
+
+static bool runs_whole(const tw_trainer *trainer)
+{
+    return trainer->settings->run_batch_size == TW_NO_INTEGER;
+}
 
 static tw_status load_arrays(const tw_trainer *trainer, tw_step_kind kind, const tw_dataset *data,
                              tw_loader **out_loader)
@@ -29,7 +35,7 @@ static tw_status load_arrays(const tw_trainer *trainer, tw_step_kind kind, const
     for (size_t i = 0; kind != TW_STEP_RUN && i < objective->labels.count; i++)
         feeds[config.feed_count++] = (tw_feed){objective->labels.items[i], true};
 
-    tw_status status = kind == TW_STEP_RUN
+    tw_status status = kind == TW_STEP_RUN && runs_whole(trainer)
                            ? tw_loader_create_whole(context, data, &config, out_loader)
                            : tw_loader_create(context, data, &config, out_loader);
     tw_free(context, feeds);
@@ -330,6 +336,17 @@ tw_status tw_feeder_gather_range(tw_feeder *feeder, int64_t first, int64_t count
 
 /* ---- Running ---- */
 
+static tw_status run_whole(tw_trainer *trainer, tw_loader *loader, const tw_batch **out_outputs)
+{
+    const tw_batch *inputs;
+    tw_status status = tw_sharers_give_up(trainer, tw_loader_whole(loader, &inputs));
+    if (!status)
+        status = tw_trainer_run(trainer, inputs, out_outputs);
+    if (tw_status_code(status) == TW_OUT_OF_MEMORY && !trainer->world)
+        return tw_annotate(status, "running all examples at once, without run-batch-size");
+    return status;
+}
+
 tw_status tw_trainer_run_dataset(tw_trainer *trainer, const tw_dataset *data,
                                  const tw_batch **out_outputs)
 {
@@ -337,13 +354,16 @@ tw_status tw_trainer_run_dataset(tw_trainer *trainer, const tw_dataset *data,
     *out_outputs = NULL;
     TW_REQUIRE(trainer);
     TW_REQUIRE(data);
+    /* Ranks with different numbers of batches could wait for one another for ever. */
+    if (trainer->world && !runs_whole(trainer))
+        return tw_sharers_give_up(
+            trainer,
+            tw_fail(TW_INVALID_ARGUMENT, "run-batch-size is for a single rank; leave it out"));
 
     tw_loader *loader = NULL;
     TW_TRY(tw_sharers_give_up(trainer, create_loader(trainer, TW_STEP_RUN, data, &loader)));
-    const tw_batch *inputs;
-    tw_status status = tw_sharers_give_up(trainer, tw_loader_whole(loader, &inputs));
-    if (!status)
-        status = tw_trainer_run(trainer, inputs, out_outputs);
+    tw_status status = runs_whole(trainer) ? run_whole(trainer, loader, out_outputs)
+                                           : tw_batched_run(trainer, loader, out_outputs);
     tw_loader_destroy(loader);
     return status;
 }

@@ -105,9 +105,12 @@ tw_memory_need tw_memory_need_on(const tw_trainer *trainer, size_t device)
 static const char *way_out(const tw_trainer *trainer, tw_memory_need need, int64_t limit)
 {
     tw_step_kind kind = trainer->request.kind;
-    if (kind == TW_STEP_EVALUATE || kind == TW_STEP_RUN)
-        return need.variables >= limit ? "use a smaller model"
-                                       : "use smaller batches (eval-batch-size)";
+    if ((kind == TW_STEP_EVALUATE || kind == TW_STEP_RUN) && need.variables >= limit)
+        return "use a smaller model";
+    if (kind == TW_STEP_EVALUATE)
+        return "use smaller batches (eval-batch-size)";
+    if (kind == TW_STEP_RUN)
+        return "use smaller batches (run-batch-size)";
     if (need.variables >= limit)
         return "freeze some weights, or choose an optimizer with less state, such as sgd";
     if (trainer->settings->recompute)

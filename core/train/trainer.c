@@ -9,6 +9,7 @@
 #include "core/shard/sharded_model.h"
 #include "core/step/low_type.h"
 #include "core/train/arrangement.h"
+#include "core/train/batched_run.h"
 #include "core/train/diagnostics.h"
 #include "core/train/imagined_ranks.h"
 #include "core/train/lockstep.h"
@@ -193,6 +194,7 @@ void tw_trainer_destroy(tw_trainer *trainer)
 {
     if (!trainer)
         return;
+    tw_batched_run_release(trainer);
     tw_step_cache_release(&trainer->steps);
     tw_weights_release(&trainer->state.weights);
     tw_devices_disconnect(&trainer->devices);

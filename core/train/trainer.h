@@ -104,6 +104,7 @@ struct tw_trainer {
 
     /* What calls hand out. */
     tw_batch *outputs, *input_gradients;
+    struct tw_joined_output *joined_outputs; /* NULL, or one for each output; see batched_run.h */
     tw_metrics metrics;
     tw_progress last_update;
     double *batch_terms; /* each loss term of the latest batch alone, unweighted */

@@ -411,7 +411,7 @@ TW_EXPORT TW_MUST_USE tw_status tw_trainer_run(tw_trainer *trainer, const tw_bat
 TW_EXPORT TW_MUST_USE tw_status tw_trainer_run_outputs(tw_trainer *trainer, const tw_batch *inputs,
                                                        const char *const *names,
                                                        const tw_batch **out_outputs);
-/* Like tw_trainer_run, with each array of data taken whole as the input of its name. */
+/* Like tw_trainer_run, on data's arrays by name: whole, or in batches of run-batch-size. */
 TW_EXPORT TW_MUST_USE tw_status tw_trainer_run_dataset(tw_trainer *trainer, const tw_dataset *data,
                                                        const tw_batch **out_outputs);
 

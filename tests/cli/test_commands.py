@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 import pytest
-from harness import run, run_json
+from harness import assert_refused, run, run_json
 from onnx.helper import make_node
-from small_models import EVAL, save_model
+from small_models import EVAL, Classifier, save_model
 
 INSPECT = ("inspect", "model.onnx", "--loss", "cross-entropy")
 
@@ -31,6 +31,24 @@ def test_run_saves_each_output_in_a_new_folder(classifier):
     output = np.load("new/folder/y.npy")
     assert output.dtype == np.float32
     np.testing.assert_allclose(output, classifier.logits(), rtol=0, atol=1e-5)
+
+
+RUN = ("run", "model.onnx", "--input=data.npz", "--output-dir=.")
+
+
+@pytest.mark.parametrize(("axis", "size"), [("n", 5), ("n", 100), (1, 1), (7, 7), (32, 32)])
+def test_run_joins_the_outputs_of_batches(folder, axis, size):
+    classifier = Classifier.save(batch=axis)
+    assert "y  f32  [24, 3]" in run(*RUN, f"--run-batch-size={size}").stdout
+    np.testing.assert_allclose(np.load("y.npy"), classifier.logits(), rtol=0, atol=1e-5)
+
+
+def test_run_refuses_batches_that_the_model_does_not_allow(folder):
+    Classifier.save(batch=7)
+    assert_refused([*RUN, "--run-batch-size=5"], "run-batch-size is 5", "fixed batch size of 7")
+    nodes = [make_node("ReduceMean", ["x"], ["mean"], axes=[0])]
+    save_model("model.onnx", nodes, {"x": ["n", 4]}, {"mean": [1, 4]})
+    assert_refused([*RUN, "--run-batch-size=5"], "'mean'", "[1, 4]", "leave run-batch-size out")
 
 
 def test_run_gives_each_output_a_safe_file_of_its_own(folder):

@@ -149,6 +149,13 @@ def test_ranks_may_not_share_an_output_folder(folder):
     assert_all_say(result, 2, "ranks 0 and 1 have the same output-dir")
 
 
+def test_ranks_do_not_run_in_batches(folder):
+    save_network(examples=2)
+    command = ("run", "model.onnx", "--input=data.npz", "--run-batch-size=1")
+    result = run_each([(*command, f"--output-dir={path}") for path in "ab"], status=2)
+    assert_all_say(result, 2, "run-batch-size is for a single rank")
+
+
 def test_a_missing_plugin_is_an_error_and_not_a_run_alone(folder):
     launched = os.environ | {"PMI_SIZE": "2"}
     command = (*save_network(examples=2), "--collectives=mip")

@@ -114,11 +114,15 @@ def test_format(name):
     assert train_under_cap(FORMATS[name]()) == pytest.approx(LOSS, 1e-5)
 
 
-def test_the_cap_is_too_small_for_the_data():
-    """run takes its input whole."""
+def test_only_a_run_in_batches_fits_the_cap():
+    """Its output is as large as its input."""
+    shapes = {"x": ["n", WIDTH]}, {"y": ["n", WIDTH]}
+    save_model("model.onnx", [make_node("Neg", ["x"], ["y"])], *shapes, dtype=np.float64)
     np.save("x.npy", X)
     arguments = ["run", "model.onnx", "--device=reference", "--input=x=x.npy", "--output-dir=."]
-    assert_refused(arguments, "memory", status=1, preexec_fn=cap_memory)
+    assert_refused(arguments, "memory", "run-batch-size", status=1, preexec_fn=cap_memory)
+    run(*arguments, "--run-batch-size=30", preexec_fn=cap_memory)
+    np.testing.assert_array_equal(np.load("y.npy"), -X)
 
 
 def test_many_small_records():
