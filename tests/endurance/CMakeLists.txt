@@ -14,7 +14,7 @@ tw_add_stand_in(tw_test_heap heap.c)
 target_compile_options(tw_test_heap PRIVATE -fno-sanitize=all -fno-builtin)
 tw_add_stand_in(tw_test_address_space address_space.c mmap pthread_create)
 tw_add_stand_in(tw_test_disk disk.c
-    open openat write fsync fdatasync close rename renameat mkdir truncate fopen fileno)
+    open openat mkostemp write fsync fdatasync close rename renameat mkdir truncate fopen fileno)
 tw_add_stand_in(tw_test_small_scale small_scale.c tw_prefetcher_pays tw_model_write)
 
 tw_add_test_library(tw_test_jobs inputs.c job.c outputs.c resources.c sweep.c)
@@ -25,7 +25,7 @@ tw_add_suite(write_faults tw_test_jobs tw_test_heap tw_test_disk tw_test_small_s
 tw_add_suite(long_runs tw_test_jobs tw_test_heap tw_test_small_scale)
 tw_add_suite(threads tw_test_jobs tw_test_small_scale)
 
-foreach(suite allocation_faults long_runs threads)
+foreach(suite allocation_faults write_faults long_runs threads)
     # ThreadSanitizer runs on the reference device alone.
     if(NOT TW_SANITIZE STREQUAL thread)
         add_dependencies(test_${suite} tw_provider_cpu)

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -72,6 +73,7 @@ static effect effect_of_flushing(int file)
 
 TW_WRAPS(open);
 TW_WRAPS(openat);
+TW_WRAPS(mkostemp);
 TW_WRAPS(write);
 TW_WRAPS(fsync);
 TW_WRAPS(fdatasync);
@@ -102,6 +104,11 @@ int __wrap_openat(int folder, const char *path, int flags, ...)
     int file = open_in(folder, path, flags, arguments);
     va_end(arguments);
     return file;
+}
+
+int __wrap_mkostemp(char *path, int flags)
+{
+    return fails("mkostemp", TAKES_ROOM) ? -1 : __real_mkostemp(path, flags);
 }
 
 ssize_t __wrap_write(int file, const void *bytes, size_t size)

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "core/base/text.h"
+#include "core/data/spool.h"
 #include "tests/data/files.h"
 #include "tests/support/models.h"
 
@@ -88,4 +89,17 @@ void tw_inputs_create(int64_t width)
     write_model(width);
     write_data(width);
     tw_test_write_file("options.json", OPTIONS, sizeof OPTIONS - 1);
+}
+
+void tw_inputs_add_large(void)
+{
+    const size_t period = 101;
+    size_t example_count = TW_SPOOL_HEAP_BYTES / (TW_COUNT_OF(classes) * sizeof(float)) + 1;
+    double *features =
+        tw_arena_allocate(tw_test_arena(), example_count * TW_NARROW, sizeof *features);
+    for (size_t i = 0; i < example_count * TW_NARROW; i++)
+        features[i] = (double)(i % period);
+    tw_test_bytes x = tw_test_npy(TW_F32, TW_SHAPE((int64_t)example_count, TW_NARROW), features);
+    tw_test_source(NULL, "large.npy.gz", tw_test_gzip(x));
+    setenv("TMPDIR", tw_test_path("out"), 1);
 }

@@ -20,5 +20,8 @@ enum {
  *     x.npy.gz, label.npy        the same again
  *     out/                       empty, for all that jobs write */
 void tw_inputs_create(int64_t width);
+/* Follows that, for TW_NARROW. TMPDIR becomes out/, and large.npy.gz holds an x for which both
+ * the elements and the model's output need a temporary file. */
+void tw_inputs_add_large(void);
 
 #endif

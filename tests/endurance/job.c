@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/base/map.h"
+#include "core/base/tensor.h"
 #include "tests/endurance/inputs.h"
 
 enum {
@@ -135,6 +136,16 @@ tw_status tw_job_evaluate(tw_job *job, const char *argument)
     const tw_metrics *metrics;
     TW_TRY(tw_trainer_evaluate(job->trainer, job->data, &metrics));
     job->loss = metrics->loss;
+    return NULL;
+}
+
+tw_status tw_job_run_data(tw_job *job, const char *argument)
+{
+    (void)argument;
+    const tw_batch *outputs;
+    TW_TRY(tw_trainer_run_dataset(job->trainer, job->data, &outputs));
+    const tw_tensor *output = tw_batch_at(outputs, 0);
+    job->loss = (uint32_t)tw_hash(output->data, tw_shape_bytes(output->shape, output->dtype));
     return NULL;
 }
 

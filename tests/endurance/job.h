@@ -29,6 +29,8 @@ tw_action tw_job_load_all;
 tw_action tw_job_set;
 /* These take NULL. The first replaces the job's trainer and loader. */
 tw_action tw_job_create_trainer, tw_job_fit, tw_job_evaluate;
+/* Takes NULL. A hash of the output takes the place of the loss. */
+tw_action tw_job_run_data;
 /* These take a batch size, in digits. The number of updates so far chooses the examples. */
 tw_action tw_job_prepare, tw_job_step, tw_job_step_outputs, tw_job_evaluate_batch;
 

@@ -19,13 +19,18 @@ static tw_blow end(void)
     return tw_heap_recover() ? TW_BLOW_BEARABLE : TW_BLOW_MISSED;
 }
 
-static void sweep(const char *device, int64_t width, const tw_call *calls)
+static void sweep_both_ways(const char *device, const tw_call *calls)
 {
-    tw_inputs_create(width);
     tw_sweep(device, calls,
              (tw_fault_kind){"allocation", TW_OUT_OF_MEMORY, begin, end, &(bool){false}});
     tw_sweep(device, calls,
              (tw_fault_kind){"allocations from", TW_OUT_OF_MEMORY, begin, end, &(bool){true}});
+}
+
+static void sweep(const char *device, int64_t width, const tw_call *calls)
+{
+    tw_inputs_create(width);
+    sweep_both_ways(device, calls);
 }
 
 START_TEST(loading_survives)
@@ -55,6 +60,25 @@ START_TEST(opening_an_archive_survives)
         {0},
     };
     sweep("reference", TW_NARROW, calls);
+}
+END_TEST
+
+/* The first run makes the plan, since planning has a test of its own. */
+START_TEST(temporary_files_survive)
+{
+    const tw_call calls[] = {
+        {tw_job_configure, "options.json"},
+        {tw_job_set, "run-batch-size=1024"},
+        {tw_job_load_model, "model.onnx"},
+        {tw_job_create_trainer},
+        {tw_job_add_data, "x=large.npy.gz", "decoding"},
+        {tw_job_run_data},
+        {tw_job_run_data, NULL, "joining outputs"},
+        {0},
+    };
+    tw_inputs_create(TW_NARROW);
+    tw_inputs_add_large();
+    sweep_both_ways("cpu", calls);
 }
 END_TEST
 
@@ -191,6 +215,7 @@ Suite *tw_test_suite(void)
     TCase *load = add_case(suite, "load");
     tcase_add_test(load, loading_survives);
     tcase_add_test(load, opening_an_archive_survives);
+    tcase_add_test(add_case(suite, "temporary"), temporary_files_survive);
     TCase *plan = add_case(suite, "plan");
     tcase_add_loop_test(plan, planning_and_stepping_survive, 0, TW_COUNT_OF(devices));
     tcase_add_loop_test(add_case(suite, "update"), the_last_batch_of_an_update_survives, 0, 2);

@@ -37,11 +37,15 @@ static tw_blow end(void)
     return outcome.risks_data ? TW_BLOW_FATAL : TW_BLOW_BEARABLE;
 }
 
+static tw_fault_kind kind_of(int fault)
+{
+    return (tw_fault_kind){faults[fault].name, TW_IO_ERROR, begin, end, &faults[fault].fault};
+}
+
 static void sweep(int fault, int64_t width, const tw_call *calls)
 {
     tw_inputs_create(width);
-    tw_sweep("reference", calls,
-             (tw_fault_kind){faults[fault].name, TW_IO_ERROR, begin, end, &faults[fault].fault});
+    tw_sweep("reference", calls, kind_of(fault));
 }
 
 START_TEST(saving_survives)
@@ -126,6 +130,23 @@ START_TEST(dumping_a_graph_survives)
 }
 END_TEST
 
+START_TEST(temporary_files_survive)
+{
+    const tw_call calls[] = {
+        {tw_job_configure, "options.json"},
+        {tw_job_set, "run-batch-size=1024"},
+        {tw_job_load_model, "model.onnx"},
+        {tw_job_create_trainer},
+        {tw_job_add_data, "x=large.npy.gz", "decoding"},
+        {tw_job_run_data, NULL, "joining outputs"},
+        {0},
+    };
+    tw_inputs_create(TW_NARROW);
+    tw_inputs_add_large();
+    tw_sweep("cpu", calls, kind_of(_i));
+}
+END_TEST
+
 Suite *tw_test_suite(void)
 {
     Suite *suite = suite_create("write faults");
@@ -137,5 +158,6 @@ Suite *tw_test_suite(void)
     tcase_add_loop_test(writes, new_logs_and_a_trace_survive, 0, count);
     tcase_add_loop_test(writes, a_resumed_fit_survives, 0, count);
     tcase_add_loop_test(writes, dumping_a_graph_survives, 0, count);
+    tcase_add_loop_test(tw_test_case(suite, "temporary"), temporary_files_survive, 0, count);
     return suite;
 }
