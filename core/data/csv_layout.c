@@ -171,52 +171,61 @@ typedef struct named_rows {
     size_t narrow_count; /* of its names */
 } named_rows;
 
+/* Each word leads to the latest line that held it. */
 static tw_status index_words(const tw_text_list *names, tw_arena *arena, tw_map *out_index)
 {
     *out_index = (tw_map){0};
     for (size_t i = 0; i < names->count; i++) {
         char *name = fold_case(arena, names->items[i]);
-        if (!name || (is_word(name) && !tw_map_put_name(out_index, arena, name, name)))
+        int64_t *line = tw_arena_allocate(arena, 1, sizeof *line);
+        if (!name || !line || (is_word(name) && !tw_map_put_name(out_index, arena, name, line)))
             return tw_out_of_memory();
     }
     return NULL;
 }
 
-static tw_status holds_any(const tw_csv_rows *row, const tw_map *words, tw_arena *arena,
-                           bool *out_holds)
+/* A name counts once in a row. */
+static tw_status count_names(tw_csv_rows *row, const tw_map *words, size_t *out_count)
 {
-    *out_holds = false;
-    for (size_t i = 0; i < row->extent && !*out_holds; i++) {
-        const char *cell = fold_case(arena, tw_csv_cell(row, i));
+    *out_count = 0;
+    for (size_t i = 0; i < row->extent; i++) {
+        const char *cell = fold_case(&row->arena, tw_csv_cell(row, i));
         if (!cell)
             return tw_out_of_memory();
-        *out_holds = tw_map_find_name(words, cell) != NULL;
+        int64_t *line = tw_map_find_name(words, cell);
+        if (line && *line != row->line) {
+            *line = row->line;
+            ++*out_count;
+        }
     }
     return NULL;
 }
 
-/* Looks past titles of any width, but not past a row that seems to be an example. */
+/* Looks past titles of any width, but not past a row that seems to be an example. A title may hold
+ * a column's name too, so the row with the most is the header. */
 static tw_status find_named_rows(tw_csv_rows *rows, size_t width, const tw_text_list *expected,
                                  named_rows *out_named)
 {
     *out_named = (named_rows){0};
     tw_map words;
     TW_TRY(index_words(expected, &rows->arena, &words));
-    for (size_t i = 0; i < SAMPLE_ROWS && out_named->header_line == 0; i++) {
+    size_t most_names = 0;
+    for (size_t i = 0; i < SAMPLE_ROWS && rows->position < SAMPLE_BYTES; i++) {
         TW_TRY(tw_csv_rows_next(rows));
         row_makeup cells = count_cells(rows);
         bool is_narrow = is_title(rows, width);
         bool is_example = cells.starts_with_value || 2 * cells.numbers > cells.filled;
         if (rows->count == 0 || (is_example && !is_narrow))
             break;
-        bool is_named;
-        TW_TRY(holds_any(rows, &words, &rows->arena, &is_named));
-        /* This may be a header that has numbers for names, so no later row is. */
-        if (is_named && cells.numbers > 0 && !is_narrow)
-            break;
-        if (is_named && cells.numbers == 0)
-            *out_named = is_narrow ? (named_rows){0, rows->line, cells.filled}
-                                   : (named_rows){.header_line = rows->line};
+        size_t names;
+        TW_TRY(count_names(rows, &words, &names));
+        if (is_narrow && names > 0 && cells.numbers == 0) {
+            out_named->narrow_line = rows->line;
+            out_named->narrow_count = cells.filled;
+        } else if (!is_narrow && names > most_names) {
+            most_names = names;
+            out_named->header_line = cells.numbers == 0 ? rows->line : 0;
+        }
     }
     return NULL;
 }

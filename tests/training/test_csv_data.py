@@ -64,6 +64,10 @@ READABLE = {
     "title": ["Results; final\nExported,2024\n\n" + PLAIN],
     "padded title": ["Results,,,,\n" + PLAIN],
     "titles as wide as the table": ["Birds,of,the,north,coast\nRun,7,by,Ada,2024\n" + PLAIN],
+    "a title that holds a column's name": [
+        "a,a,a,a,a\n" + PLAIN,
+        "--feature-columns=a,b,c,d",
+    ],
     "all at once": [
         "\ufeff"
         + "Mesures, été;;;;\r\n;;;;\r\n"
