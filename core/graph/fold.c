@@ -280,31 +280,36 @@ const tw_value *tw_value_behind_views(const tw_value *value)
     return value->base ? value->base : value;
 }
 
-/* All elements are equal if the array equals itself shifted by one. A large constant may be read by
- * any number of nodes, so each block of it after the first counts as work. */
-static bool repeats_one_element(const tw_value *constant)
+/* All elements are equal if the array equals itself shifted by one. Calls of a function can make
+ * any number of constants of one large array, so past a total those count as mixed, which is safe.
+ */
+static tw_uniformity find_uniformity(const tw_value *constant)
 {
     const size_t block_bytes = 4096;
-    const double operations_of_a_block = 16;
+    const size_t most_compared_bytes = (size_t)8 << 30;
+    size_t *compared = &constant->graph->budget.compared_bytes;
     const char *elements = constant->data;
     size_t size = tw_dtype_size(constant->dtype);
     size_t end = tw_shape_bytes(constant->shape, constant->dtype) - size;
     for (size_t start = 0; start < end; start += block_bytes) {
         size_t bytes = end - start < block_bytes ? end - start : block_bytes;
-        if (start > 0 && !tw_budget_take_operations(constant->graph, operations_of_a_block,
-                                                    "reading a large constant again"))
-            return false;
-        if (memcmp(elements + start, elements + start + size, bytes) != 0)
-            return false;
+        if (start > 0)
+            *compared += bytes;
+        if ((start > 0 && *compared > most_compared_bytes) ||
+            memcmp(elements + start, elements + start + size, bytes) != 0)
+            return TW_MIXED;
     }
-    return true;
+    return TW_UNIFORM;
 }
 
 bool tw_value_is_uniform(const tw_value *value, tw_scalar *out_element)
 {
     value = tw_value_behind_views(value);
-    if (value->kind != TW_VALUE_CONSTANT || tw_shape_count(value->shape) == 0 ||
-        !repeats_one_element(value))
+    if (value->kind != TW_VALUE_CONSTANT || tw_shape_count(value->shape) == 0)
+        return false;
+    if (value->uniformity == TW_UNIFORMITY_UNKNOWN)
+        ((tw_value *)value)->uniformity = find_uniformity(value);
+    if (value->uniformity == TW_MIXED)
         return false;
     *out_element = tw_scalar_load(value->dtype, value->data, 0);
     return true;

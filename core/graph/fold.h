@@ -18,7 +18,8 @@ const void *tw_value_resolve(tw_value *value, const char *role);
 /* The value whose elements this one shows through any views, or itself if it is no view. */
 const tw_value *tw_value_behind_views(const tw_value *value);
 
-/* Whether every element is one known number, as in a broadcast scalar constant. */
+/* Whether every element is one known number, as in a broadcast scalar constant. A constant is read
+ * once, and then keeps its answer. */
 bool tw_value_is_uniform(const tw_value *value, tw_scalar *out_element);
 
 #endif

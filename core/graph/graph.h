@@ -20,6 +20,13 @@ typedef enum tw_value_kind {
     TW_VALUE_VARIABLE, /* what a variable holds when the step starts */
 } tw_value_kind;
 
+/* Whether a constant's elements are all equal; see tw_value_is_uniform. */
+typedef enum tw_uniformity {
+    TW_UNIFORMITY_UNKNOWN,
+    TW_UNIFORM,
+    TW_MIXED,
+} tw_uniformity;
+
 struct tw_value {
     tw_graph *graph;
     size_t id; /* its position in graph->values */
@@ -43,6 +50,7 @@ struct tw_value {
     size_t assigned_at; /* the length of the graph's history just after that, or 0 */
     /* Set on an input whose elements decided a shape, so that the graph holds only for them. */
     bool specialized;
+    tw_uniformity uniformity;
 
     /* Says how a loss was reduced, until the first pass: it is total / count, or with no count the
      * sum total. Both are NULL for other values. */
@@ -115,6 +123,7 @@ typedef struct tw_budget {
     bool limits_bytes; /* while a model is lowered; later stages grow with what that made */
     bool is_spent;     /* a limit on a total has been passed, so there is no use in going on */
     size_t bytes;
+    size_t compared_bytes; /* of large constants */
     double folding_operations, resolving_operations;
 } tw_budget;
 

@@ -80,8 +80,10 @@ static tw_value *copy_leaf(tw_graph *target, const tw_value *leaf)
         return tw_graph_fail(target, TW_INTERNAL, "a pass used a value before building it");
 
     tw_value *constant = tw_graph_borrow_constant(target, leaf->dtype, leaf->shape, leaf->data);
-    if (!tw_graph_failed(target))
-        constant->variable = leaf->variable;
+    if (tw_graph_failed(target))
+        return constant;
+    constant->variable = leaf->variable;
+    constant->uniformity = leaf->uniformity;
     return constant;
 }
 

@@ -34,11 +34,14 @@ static bool expect_maxima(const tw_node *node, int axis)
     int64_t last_doubtful = last < last_in_pad ? last : last_in_pad;
     if (window->dilations[axis] <= input_size)
         last_doubtful = 0;
-    if (last_doubtful > MOST_DOUBTFUL_WINDOWS)
-        return tw_reject(node,
-                         "the dilation on spatial axis %d is larger than the input, and more than "
-                         "%d windows start in its padding; use smaller pads",
-                         axis, MOST_DOUBTFUL_WINDOWS);
+    if (last_doubtful > MOST_DOUBTFUL_WINDOWS) {
+        tw_graph_fail(
+            node->graph, TW_UNSUPPORTED,
+            "the dilation on spatial axis %d is larger than the input, and then the limit "
+            "is %d windows that start in the padding; use smaller pads",
+            axis, MOST_DOUBTFUL_WINDOWS);
+        return false;
+    }
 
     bool all_touch = window_touches_input(attributes, axis, last);
     for (int64_t position = 0; position <= last_doubtful; position++)

@@ -450,14 +450,17 @@ def test_sparse_constants():
         assert_past_limit(sparse(count), "Constant 'cut'", "20000000 elements", "dense")
 
 
-@large
-def test_a_large_constant_is_not_read_without_end():
-    """Each Pow asks whether all of its exponents are one number."""
-    model = sparse(20000000)
-    model.graph.node[0].output[0] = "zeros"
-    powers = parse(loop(100000, "t = Pow(s, zeros)", name="cut", result="t"))
-    model.graph.node.extend(powers.graph.node)
-    assert_past_limit(model, "Pow 't'", "100000000 operations")
+@pytest.mark.parametrize("calls", [1, pytest.param(20000, marks=large)])
+def test_a_large_constant_is_not_read_without_end(calls):
+    """Each Pow asks whether all of its exponents are one number, and each call has its own."""
+    powers = loop(20000 // calls, "t = Pow(s, zeros)", name="b", state="a", result="t")
+    chain = " ".join(f"x{i + 1} = local.F(x{i or ''})" for i in range(calls))
+    model = counting(f"{chain}  cut = Identity(x{calls})")
+    function = onnx.parser.parse_function(f"{FUNCTION} F (a) => (b) {{ {powers} }}")
+    zeros = numpy_helper.from_array(np.zeros(1 << 22, np.float32))
+    function.node.append(helper.make_node("Constant", [], ["zeros"], value=zeros))
+    model.functions.append(function)
+    assert_gives(model, 1 << 22, 256 * MEBIBYTE)
 
 
 # ---- Single nodes ----
@@ -477,6 +480,18 @@ def test_the_windows_of_a_pool_are_not_walked():
     pool = f"t = MaxPool<kernel_shape = [{most}], pads = [{most - 1}, {most - 1}]>(a)"
     nodes = ones("a", 1, 1, 1) + loop(1000, pool, name="cut", result="t")
     assert_gives(counting(nodes), np.float32(most))
+
+
+def dilated_pool(pad):
+    """Each window has the one element of the input under one of its taps."""
+    attributes = f"kernel_shape = [{pad + 1}], dilations = [2], strides = [2]"
+    pool = f"cut = MaxPool<{attributes}, pads = [{2 * pad}, {2 * pad}]>(a)"
+    return counting(f"{ones('a', 1, 1, 1)}  {pool}")
+
+
+def test_dilated_windows_in_the_padding():
+    assert_gives(dilated_pool(256), 257)
+    assert_past_limit(dilated_pool(257), "MaxPool 'cut'", "limit is 256", "smaller pads")
 
 
 def on_a_mesh(places):
