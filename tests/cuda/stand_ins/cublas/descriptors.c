@@ -5,7 +5,7 @@
 
 #define FORWARD(...) TW_FORWARD_OR_FAIL(cublasStatus_t, CUBLAS_STATUS_INTERNAL_ERROR, __VA_ARGS__)
 
-const char tw_real_library_path[] = TW_REAL_LIBRARY;
+const char *const tw_real_library_files[] = {TW_REAL_LIBRARY, NULL};
 
 TW_STAND_IN_EXPORT size_t cublasLtGetVersion(void)
 {

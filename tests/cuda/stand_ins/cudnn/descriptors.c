@@ -5,7 +5,14 @@
 
 #define FORWARD(...) TW_FORWARD_OR_FAIL(cudnnStatus_t, CUDNN_STATUS_INTERNAL_ERROR, __VA_ARGS__)
 
-const char tw_real_library_path[] = TW_REAL_LIBRARY;
+/* cuDNN finds its parts through its run path, which AddressSanitizer's dlopen ignores. */
+const char *const tw_real_library_files[] = {
+    TW_REAL_FOLDER "/libcudnn_graph.so.9",
+    TW_REAL_FOLDER "/libcudnn_ops.so.9",
+    TW_REAL_FOLDER "/libcudnn_cnn.so.9",
+    TW_REAL_LIBRARY,
+    NULL,
+};
 
 TW_STAND_IN_EXPORT size_t cudnnGetVersion(void)
 {

@@ -1,5 +1,5 @@
 # The arithmetic is optimized in every build type, since whole models run through it.
-add_library(tw_stand_in_library_support STATIC library.c numbers.c)
+add_library(tw_stand_in_library_support STATIC library.c numbers.c real_library.c)
 target_include_directories(tw_stand_in_library_support PUBLIC .)
 target_compile_options(tw_stand_in_library_support PRIVATE -O3)
 target_link_libraries(tw_stand_in_library_support
@@ -12,7 +12,9 @@ function(tw_add_library_stand_in target name major)
               NO_DEFAULT_PATH NO_CACHE REQUIRED)
     tw_add_stand_in(${target} ${name} ${major} ${ARGN})
     target_link_libraries(${target} PRIVATE tw_stand_in_library_support)
-    target_compile_definitions(${target} PRIVATE TW_REAL_LIBRARY="${real_library}")
+    cmake_path(GET real_library PARENT_PATH real_folder)
+    target_compile_definitions(${target} PRIVATE
+        TW_REAL_LIBRARY="${real_library}" TW_REAL_FOLDER="${real_folder}")
     set_target_properties(${target} PROPERTIES TW_REAL_LIBRARY ${real_library})
     target_compile_options(${target} PRIVATE -O2)
 endfunction()

@@ -1,24 +1,9 @@
 #include "library.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-
-void *tw_real_function(const char *path, const char *name)
-{
-    /* A full path keeps the loader from taking the stand-in, which has the same soname. */
-    static void *_Atomic library;
-    if (!library)
-        library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
-    void *function = library ? dlsym(library, name) : NULL;
-    if (!function) {
-        tw_stand_in_complain("%s needs the real library: %s", name, dlerror());
-        abort();
-    }
-    return function;
-}
 
 typedef struct live_handle {
     tw_library_handle handle;

@@ -22,7 +22,7 @@
     } while (0)
 
 /* The real library's function of this name. */
-#define TW_REAL(name) ((__typeof__(name) *)tw_real_function(tw_real_library_path, #name))
+#define TW_REAL(name) ((__typeof__(name) *)tw_real_function(#name))
 
 /* Defines a function that leaves everything to the real library. */
 #define TW_FORWARD(result, name, parameters, ...) \
@@ -38,11 +38,12 @@
         return tw_stand_in_call_fails(#name) ? (failure) : TW_REAL(name)(__VA_ARGS__); \
     }
 
-/* Each stand-in defines it. */
-extern const char tw_real_library_path[];
+/* The paths to load in turn, of which the real library's is the last before NULL. Each stand-in
+ * defines it. */
+extern const char *const tw_real_library_files[];
 
 /* Loads the library on first use, since that is slow. Aborts if it or the function is missing. */
-void *tw_real_function(const char *path, const char *name);
+void *tw_real_function(const char *name);
 
 /* What a library's handle points to. */
 typedef struct tw_library_handle {
