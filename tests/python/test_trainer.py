@@ -283,19 +283,17 @@ def test_ctrl_c_stops_fit_after_a_checkpoint(classifier):
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
+@pytest.mark.usefixtures("default_interrupts")
 def test_ctrl_c_works_with_a_handler_that_a_callback_has_set_aside(classifier):
     set_aside = []
 
     def ignore_ctrl_c(_progress):
         set_aside.append(signal.signal(signal.SIGINT, signal.SIG_IGN))
 
-    try:
-        create(steps=1).fit("data.npz", callback=ignore_ctrl_c, progress_bar=False)
-        signal.signal(signal.SIGINT, set_aside[0])
-        with pytest.raises(KeyboardInterrupt):
-            signal.raise_signal(signal.SIGINT)
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+    create(steps=1).fit("data.npz", callback=ignore_ctrl_c, progress_bar=False)
+    signal.signal(signal.SIGINT, set_aside[0])
+    with pytest.raises(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
 
 
 # ---- Lifetimes and threads ----
