@@ -254,7 +254,7 @@ static tw_status read_table(reading *self)
     if (self->layout.names.count == 1 && self->blank_line > 0)
         tw_log(self->arena->context, TW_LOG_WARNING,
                "%s: line %" PRId64 " is blank, which in a single column may be a missing value; "
-                                   "such lines give no example",
+               "such lines give no example",
                request->path, self->blank_line);
     return describe(self, &self->table->schema);
 }
