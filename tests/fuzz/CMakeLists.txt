@@ -21,11 +21,17 @@ if(TW_BUILD_TESTS)
     tw_add_suite(fuzz_regressions tw_fuzz_targets)
 endif()
 
+# Every test build has these too, so that the compiler's warnings and clang-tidy reach them.
+add_library(tw_fuzz_main OBJECT main.c heap_mappings.c)
+add_library(tw_fuzz_mutator OBJECT
+    model/draft.c model/hooks.c model/mutate_nodes.c model/mutate_tensors.c model/mutator.c)
+target_link_libraries(tw_fuzz_main PRIVATE tw_core)
+target_link_libraries(tw_fuzz_mutator PRIVATE tw_core)
+
 if(TW_FUZZ)
-    add_executable(fuzzer main.c heap_mappings.c)
+    add_executable(fuzzer $<TARGET_OBJECTS:tw_fuzz_main>)
     # libFuzzer takes a program's own mutator for every target, so the model's has one to itself.
-    add_executable(model_fuzzer main.c heap_mappings.c
-        model/draft.c model/hooks.c model/mutate_nodes.c model/mutate_tensors.c model/mutator.c)
+    add_executable(model_fuzzer $<TARGET_OBJECTS:tw_fuzz_main> $<TARGET_OBJECTS:tw_fuzz_mutator>)
     foreach(program fuzzer model_fuzzer)
         target_link_libraries(${program} PRIVATE tw_fuzz_targets ${TW_FUZZ_CORE} tw_core)
         target_link_options(${program} PRIVATE -fsanitize=fuzzer

@@ -6,11 +6,13 @@
 #include "core/base/file.h"
 #include "tests/fuzz/fuzz.h"
 
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
 tw_status __real_tw_mapping_open(const char *path, tw_mapping *out_mapping);
 void __real_tw_mapping_close(tw_mapping *mapping);
 tw_status __wrap_tw_mapping_open(const char *path, tw_mapping *out_mapping);
 void __wrap_tw_mapping_close(tw_mapping *mapping);
 void __wrap_tw_mapping_evict(const tw_mapping *mapping, const void *start, size_t size);
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 tw_status __wrap_tw_mapping_open(const char *path, tw_mapping *out_mapping)
 {
