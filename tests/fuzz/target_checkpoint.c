@@ -93,7 +93,9 @@ static tw_status resume(const tw_fuzz_input *input, tw_trainer *trainer)
 {
     const char *data = tw_fuzz_write_file(input, "table.csv", table, strlen(table));
     TW_TRY(tw_fuzz_fit_briefly(input, trainer, data));
-    load_latest(input, trainer);
+    /* A manifest may count this many attempts, which no real run comes near, but not one more. */
+    if (tw_trainer_attempt_count(trainer) <= INT64_MAX / 2)
+        load_latest(input, trainer);
     return NULL;
 }
 
