@@ -47,6 +47,9 @@ static struct {
     code_range spared[TW_COUNT_OF(spared_libraries)];
 } fault;
 
+/* AddressSanitizer allocates while it starts a thread, and ends the process if it cannot. */
+static _Thread_local bool is_thread_exposed;
+
 /* ---- Failing ---- */
 
 static int note_if_spared(struct dl_phdr_info *library, size_t size, void *data)
@@ -64,8 +67,14 @@ static int note_if_spared(struct dl_phdr_info *library, size_t size, void *data)
     return 0;
 }
 
+void tw_heap_expose_thread(void)
+{
+    is_thread_exposed = true;
+}
+
 void tw_heap_fail(size_t number, bool persistent)
 {
+    tw_heap_expose_thread();
     dl_iterate_phdr(note_if_spared, NULL);
     fault.count = 0;
     fault.persistent = persistent;
@@ -81,7 +90,7 @@ bool tw_heap_recover(void)
 
 bool tw_heap_refuses(void)
 {
-    if (fault.number == 0)
+    if (fault.number == 0 || !is_thread_exposed)
         return false;
     size_t count = ++fault.count;
     if (count < fault.number || (count > fault.number && !fault.persistent))
