@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "core/base/file.h"
+#include "core/base/format.h"
 #include "core/base/utf8.h"
 
 /* Often enough for someone who watches the file, without a system call in each short step. */
@@ -40,9 +41,6 @@ static void write_header(FILE *file, const tw_batch *details)
 
 static bool open_log(tw_csv_log *log, const tw_batch *details)
 {
-    log->numbers = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
-    if (!log->numbers)
-        return false;
     log->file = fopen(log->path, log->append ? "ae" : "we");
     if (log->file && !log->append)
         write_header(log->file, details);
@@ -51,15 +49,17 @@ static bool open_log(tw_csv_log *log, const tw_batch *details)
 
 static bool write_row(tw_csv_log *log, const tw_progress *update)
 {
-    locale_t callers = uselocale(log->numbers);
-    fprintf(log->file, "%" PRId64 ",%.9g,%.9g,%.9f,%" PRId64 ",%" PRId64, update->step,
-            update->loss, update->learning_rate, update->seconds, update->epoch, update->examples);
+    char cells[512]; /* enough for any values: the seconds take at most 320 */
+    tw_format(cells, sizeof cells, "%" PRId64 ",%.9g,%.9g,%.9f,%" PRId64 ",%" PRId64, update->step,
+              update->loss, update->learning_rate, update->seconds, update->epoch,
+              update->examples);
+    fputs(cells, log->file);
     for (size_t i = 0; i < tw_batch_count(update->details); i++) {
         const double *detail = tw_tensor_data(tw_batch_at(update->details, i));
-        fprintf(log->file, ",%.9g", *detail);
+        tw_format(cells, sizeof cells, ",%.9g", *detail);
+        fputs(cells, log->file);
     }
     fputc('\n', log->file);
-    uselocale(callers);
     if (ferror(log->file))
         return false;
 
@@ -143,8 +143,6 @@ tw_status tw_csv_log_close(tw_csv_log *log)
 {
     if (log->file && fclose(log->file) != 0 && log->error_number == 0)
         log->error_number = errno;
-    if (log->numbers)
-        freelocale(log->numbers);
     if (log->error_number == 0)
         return NULL;
     tw_code code = log->error_number == ENOMEM ? TW_OUT_OF_MEMORY : TW_IO_ERROR;

@@ -2,7 +2,6 @@
 #ifndef TW_LOGS_CSV_LOG_H
 #define TW_LOGS_CSV_LOG_H
 
-#include <locale.h>
 #include <stdio.h>
 
 #include "core/base/status.h"
@@ -13,7 +12,6 @@ typedef struct tw_csv_log {
     bool append;
 
     FILE *file;
-    locale_t numbers;
     double unflushed_seconds;
     int error_number;
 } tw_csv_log;
